@@ -168,6 +168,7 @@ func TestFeishuMentionsForwardsAndThreads(t *testing.T) {
 	p.feishu.Push(event)
 	p.see(aMember, "lunch at one")
 	p.contains(p.lastRequest().Said(), "Name-bo: lunch at one", "menu.pdf: files inside forwarded messages cannot be read")
+	p.see(aMember, "I could not read `menu.pdf`")
 
 	// A thread is opened on a file, and its first message is quoted only once.
 	root := p.say(utterance{chat: theGroup, kind: "document", name: "a.txt", data: []byte("the plan")})

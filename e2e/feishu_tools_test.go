@@ -306,6 +306,7 @@ func tryCalendar(u *officeUser) {
 	// Feishu's whole days are UTC's, so the day before reaches into this one.
 	u.lacks(u.gets("calendar_agenda", obj{"from": "2027-03-01"}, "+08:00", "09:30 to 2027-03-01 10:30 Review"), "Off", "Fair")
 	equal(u.world, "an event across two views", strings.Count(u.gets("calendar_agenda", obj{"from": "2027-03-01", "days": 90}, "Review"), "Fair"), 1)
+	tryMeetings(u)
 }
 
 func tryTasks(u *officeUser) {

@@ -1,8 +1,11 @@
 package e2e
 
 import (
+	"compress/gzip"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -127,6 +130,12 @@ func TestSetupCreatesAFeishuAppByQRCode(t *testing.T) {
 	out, shown, err := w.try("", "setup", "--feishu-qr", "--feishu-domain", domain)
 	w.must(err)
 	w.contains(shown, "█", domain+"/scan?", "addons=")
+	packed := regexp.MustCompile(`addons=([\w-]+)`).FindStringSubmatch(shown)[1]
+	unpacked, err := gzip.NewReader(base64.NewDecoder(base64.RawURLEncoding, strings.NewReader(packed)))
+	w.must(err)
+	addons, err := io.ReadAll(unpacked)
+	w.must(err)
+	w.contains(string(addons), `"preset":false`, "card.action.trigger")
 	w.lacks(out+shown, feishutest.AppSecret, "this code", "tenant brand")
 	w.contains(out, "is saved")
 	w.contains(w.fails("setup", "--feishu-qr", "--feishu-domain", domain), "no app was created")

@@ -24,6 +24,7 @@ func (s *setup) createFeishuApp() error {
 	defer os.Remove(picture)
 	options := &registration.Options{Source: "parley", CreateOnly: true, AppPreset: &registration.AppPreset{Name: "Parley"},
 		Addons: &registration.AppAddons{
+			Preset:    new(false), // the default template would add scopes and events that Parley never uses
 			Scopes:    registration.AppAddonsScopes{Tenant: feishu.Scopes, User: feishutools.Scopes()},
 			Events:    registration.AppAddonsEvents{Items: registration.AppAddonsEventItems{Tenant: []string{"im.message.receive_v1"}}},
 			Callbacks: registration.AppAddonsCallbacks{Items: []string{"card.action.trigger"}},

@@ -22,6 +22,8 @@ const (
 	// streamingLasts is a little under the ten minutes after which Feishu ends it.
 	streamingLasts = 9*time.Minute + 30*time.Second
 	answerElement  = "answer"
+
+	codeStreamingEnded = 300309
 )
 
 // tag matches what Feishu would act on in a text message, and an @ tag anywhere.
@@ -132,6 +134,7 @@ type cardData struct {
 type cardUpdate struct {
 	Content  string    `json:"content,omitempty"`
 	Card     *cardData `json:"card,omitempty"`
+	Settings string    `json:"settings,omitempty"`
 	Sequence int       `json:"sequence"`
 }
 
@@ -148,7 +151,7 @@ func (p *Platform) Preview(ctx context.Context, post connectors.Post) (string, e
 		if s.age() > streamingLasts {
 			return post.Preview, nil
 		}
-		return post.Preview, p.updateCard(ctx, s, http.MethodPut, "/elements/"+answerElement+"/content", cardUpdate{Content: cardMarkdown(post.Part)})
+		return post.Preview, p.streamText(ctx, s, post)
 	}
 	s.Opened = time.Now().UnixMilli()
 	created, err := feishuapi.Call[struct {
@@ -163,7 +166,23 @@ func (p *Platform) Preview(ctx context.Context, post connectors.Post) (string, e
 	return text.JSON(s), err
 }
 
-// finishCard replaces the preview with the answer, which also ends the streaming.
+func (p *Platform) streamText(ctx context.Context, s streamingCard, post connectors.Post) error {
+	return p.updateCard(ctx, s, http.MethodPut, "/elements/"+answerElement+"/content", cardUpdate{Content: cardMarkdown(post.Part)})
+}
+
+func (p *Platform) endStreaming(ctx context.Context, s streamingCard) error {
+	return p.updateCard(ctx, s, http.MethodPatch, "/settings", cardUpdate{Settings: `{"config":{"streaming_mode":false}}`})
+}
+
+// finishCard turns the preview into the answer. The text goes first, so that half
+// an answer never looks finished, and the whole card last, for its summary and buttons.
 func (p *Platform) finishCard(ctx context.Context, s streamingCard, post connectors.Post) error {
+	// An earlier try may have ended the streaming.
+	if err := p.streamText(ctx, s, post); err != nil && feishuapi.Code(err) != codeStreamingEnded {
+		return err
+	}
+	if err := p.endStreaming(ctx, s); err != nil {
+		return err
+	}
 	return p.updateCard(ctx, s, http.MethodPut, "", cardUpdate{Card: &cardData{"card_json", text.JSON(newCard(post, false))}})
 }

@@ -1,10 +1,8 @@
 package feishu
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
-	"net/http"
+	"slices"
 
 	"github.com/parley/parley/internal/feishuapi"
 )
@@ -12,7 +10,7 @@ import (
 // A Report is what Feishu says about an app's set-up.
 type Report struct {
 	Name string
-	// MissingScopes are those of [Scopes] that the app has not been granted.
+	// MissingScopes are those of [Scopes] that the app needs, and lacks as tenant scopes.
 	// They are unknown if ScopesErr is set.
 	MissingScopes []string
 	ScopesErr     error
@@ -29,22 +27,13 @@ func (p *Platform) Check(ctx context.Context) (Report, error) {
 		return Report{}, err
 	}
 	report := Report{Name: info.Name}
-	var listed struct {
-		Scopes []struct {
-			Name   string `json:"scope_name"`
-			Status int    `json:"grant_status"`
-		}
-	}
-	body, err := feishuapi.Call[json.RawMessage](ctx, p.api, feishuapi.Request{Method: http.MethodGet, Path: "application/v6/scopes"})
-	if report.ScopesErr = cmp.Or(err, json.Unmarshal(body, &listed)); report.ScopesErr != nil {
+	granted, err := p.api.Scopes(ctx, feishuapi.TenantScope)
+	if err != nil {
+		report.ScopesErr = err
 		return report, nil
 	}
-	granted := map[string]bool{}
-	for _, scope := range listed.Scopes {
-		granted[scope.Name] = granted[scope.Name] || scope.Status == 1
-	}
 	for _, scope := range Scopes {
-		if !granted[scope] {
+		if !slices.Contains(granted, scope) && scope != scopeChatMode {
 			report.MissingScopes = append(report.MissingScopes, scope)
 		}
 	}

@@ -55,6 +55,14 @@ type content struct {
 	Due                      string      `json:"due_time"`
 	Rows                     [][]element `json:"content"`
 	RowsV2                   [][]element `json:"content_v2"`
+	Files                    []postedFile
+}
+
+// A postedFile was sent together with a post's text, or with other files.
+type postedFile struct {
+	Key    string `json:"file_key"`
+	Name   string `json:"file_name"`
+	Folder bool   `json:"is_folder"`
 }
 
 // An element is a piece of a rich-text post.
@@ -64,6 +72,8 @@ type element struct {
 	UserName                  string `json:"user_name"`
 	ImageKey                  string `json:"image_key"`
 	FileKey                   string `json:"file_key"`
+	FileName                  string `json:"file_name"`
+	Style                     []string
 	Emoji                     string `json:"emoji_type"`
 }
 
@@ -115,11 +125,10 @@ func (d *decoder) decode(kind string, raw []byte) {
 		d.attach("file", c.FileKey, "", cmp.Or(c.FileName, "file"))
 	case "audio":
 		d.attach("file", c.FileKey, agent.Voice, "voice.ogg")
-	case "merge_forward":
-		d.attachments = append(d.attachments, agent.Attachment{Name: "the forwarded messages", Ref: messageRef + d.id})
 	case "interactive":
-		d.out.WriteString("[card]")
-		d.cardText(raw, 0)
+		if said := cardText(raw); said != "" {
+			d.out.WriteString("[card]\n" + said)
+		}
 	case "location":
 		fmt.Fprintf(&d.out, "[location: %s, %s] %s", c.Latitude, c.Longitude, c.Name)
 	case "sticker", "hongbao", "share_chat", "share_user", "vote", "video_chat":
@@ -145,11 +154,9 @@ func when(label, millis string) string {
 
 func (d *decoder) post(raw []byte) {
 	var c content
-	if _ = json.Unmarshal(raw, &c); c.Rows == nil && c.RowsV2 == nil { // perhaps wrapped in a locale
-		var locales map[string]content
-		if _ = json.Unmarshal(raw, &locales); len(locales) > 0 {
-			c = locales[slices.Max(slices.Collect(maps.Keys(locales)))]
-		}
+	_ = json.Unmarshal(raw, &c) // fields that do not fit stay empty
+	if c.Rows == nil && c.RowsV2 == nil {
+		c = inLocale(raw, c)
 	}
 	if c.Title != "" {
 		d.out.WriteString(c.Title + "\n")
@@ -169,7 +176,9 @@ func (d *decoder) post(raw []byte) {
 			case "img":
 				d.attach("image", e.ImageKey, "", "image")
 			case "media":
-				d.attach("file", e.FileKey, "", "video.mp4")
+				d.attach("file", e.FileKey, "", cmp.Or(e.FileName, "video.mp4"))
+			case "file":
+				d.attach("file", e.FileKey, "", cmp.Or(e.FileName, "file"))
 			case "code_block":
 				d.out.WriteString(text.Fence(strings.ToLower(e.Language), e.Text))
 			case "emotion":
@@ -177,10 +186,43 @@ func (d *decoder) post(raw []byte) {
 			case "hr":
 				d.out.WriteString("---")
 			default:
-				d.out.WriteString(e.Text)
+				d.styled(e)
 			}
 		}
 		d.out.WriteString("\n")
+	}
+	for _, f := range c.Files {
+		if f.Folder {
+			d.attachments = append(d.attachments, agent.Attachment{Kind: agent.Unsupported, Name: cmp.Or(f.Name, "folder")})
+		} else {
+			d.attach("file", f.Key, "", cmp.Or(f.Name, "file"))
+		}
+	}
+}
+
+// inLocale returns a post that is wrapped in the name of a locale, with the files that stand beside it.
+func inLocale(raw []byte, outer content) content {
+	var locales map[string]content
+	_ = json.Unmarshal(raw, &locales) // the other keys have no rows
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(locales))) {
+		if c := locales[name]; c.Rows != nil || c.RowsV2 != nil || c.Files != nil {
+			c.Files = append(c.Files, outer.Files...)
+			return c
+		}
+	}
+	return outer
+}
+
+// styled writes text, with the one style that changes its meaning. An element
+// of an unknown kind that has no text is reported.
+func (d *decoder) styled(e element) {
+	switch {
+	case e.Text == "" && e.Tag != "text":
+		d.attachments = append(d.attachments, agent.Attachment{Kind: agent.Unsupported, Name: cmp.Or(e.FileName, e.Tag)})
+	case e.Text != "" && slices.Contains(e.Style, "lineThrough"):
+		d.out.WriteString("~~" + e.Text + "~~")
+	default:
+		d.out.WriteString(e.Text)
 	}
 }
 
@@ -208,28 +250,4 @@ func (d *decoder) at(id, name string) string {
 		return id
 	}
 	return "@" + cmp.Or(name, id)
-}
-
-// cardText takes the words out of a card, whichever schema it has.
-func (d *decoder) cardText(raw json.RawMessage, depth int) {
-	var (
-		words  string
-		list   []json.RawMessage
-		object map[string]json.RawMessage
-	)
-	switch {
-	case depth > 20:
-	case json.Unmarshal(raw, &words) == nil && strings.HasPrefix(words, "{") && json.Valid([]byte(words)):
-		d.cardText(json.RawMessage(words), depth+1)
-	case words != "":
-		d.out.WriteString("\n" + words)
-	case json.Unmarshal(raw, &list) == nil:
-		for _, item := range list {
-			d.cardText(item, depth+1)
-		}
-	case json.Unmarshal(raw, &object) == nil:
-		for _, key := range []string{"json_card", "header", "title", "property", "body", "text", "content", "fields", "columns", "elements"} {
-			d.cardText(object[key], depth+1)
-		}
-	}
 }

@@ -58,6 +58,9 @@ type receivedEvent struct {
 	}
 }
 
+// notInEvents names the types of message for which an event has only a stand-in.
+var notInEvents = map[string]words.Phrase{"interactive": words.TheCard, "merge_forward": words.ForwardedMessages}
+
 // onMessage returns once the message is stored. An error makes Feishu send it
 // again. It calls inLine when the message has its place among its chat's.
 func (p *Platform) onMessage(ctx context.Context, bot *connectors.Bot, body []byte, inLine func()) error {
@@ -74,29 +77,40 @@ func (p *Platform) onMessage(ctx context.Context, bot *connectors.Bot, body []by
 	p.fromBot.put(m.ID, false)
 	in := connectors.Incoming{ID: m.ID, Chat: m.Chat, Topic: m.Thread, User: sender.ID.OpenID, Group: m.ChatType != "p2p",
 		InTenant: sender.Tenant != "" && sender.Tenant == e.Header.Tenant}
-	in.Text, in.Attachments = p.decode(m.ID, m.Type, m.Content, m.Mentions)
+	label, fetchedLater := notInEvents[m.Type]
+	if !fetchedLater {
+		in.Text, in.Attachments = p.decode(m.ID, m.Type, m.Content, m.Mentions)
+	}
 	in.Language = p.language(in.User, in.Text)
+	if fetchedLater {
+		in.Attachments = []agent.Attachment{{Name: label.In(in.Language), Ref: messageRef + m.ID}}
+	}
 	if slices.Contains([]string{"image", "file", "media"}, m.Type) { // those picked together come one by one
 		in.Batch = "files"
 	}
 	in.Addressed = slices.ContainsFunc(m.Mentions, func(m mention) bool { return m.openID() == p.botID.Load() }) ||
 		p.config.MentionAll && strings.Contains(m.Content, mentionAll)
-	// In a topic every message has the first for its parent, which is quoted only once.
-	if seen, _ := p.topics.get(m.Thread); m.Parent != "" && (!seen || m.Parent != m.Root) {
-		in.Attachments = append(in.Attachments, agent.Attachment{Kind: agent.Quoted, Name: words.QuotedMessage.In(in.Language), Ref: messageRef + m.Parent})
-	}
 	turn := p.order.join(m.Chat, m.Created)
 	inLine()
 	if in.Group {
 		lookup, cancel := context.WithTimeout(ctx, lookupTimeout)
 		defer cancel()
 		in.Addressed = in.Addressed || m.Parent != "" && p.isFromBot(lookup, m.Parent) || len(m.Mentions) == 0 && bot.IsCommand(in.Text)
+		if m.Thread == "" && m.Root != "" {
+			in.Topic = p.topicOf(lookup, m.Chat, m.ID, m.Root)
+		}
 		if bot.Wants(lookup, in) {
 			in.Name = p.name(lookup, m.Chat, in.User)
 		}
 	}
-	if m.Thread != "" && !bot.IsCommand(in.Text) && bot.Wants(ctx, in) {
-		p.topics.put(m.Thread, true)
+	// In a topic every message has the first for its parent, which is quoted only once.
+	seen, _ := p.topics.get(in.Topic)
+	if m.Parent != "" && (!seen || m.Parent != m.Root) {
+		in.Attachments = append(in.Attachments, agent.Attachment{Kind: agent.Quoted, Name: words.QuotedMessage.In(in.Language), Ref: messageRef + m.Parent})
+	}
+	if in.Topic != "" && !seen && bot.Wants(ctx, in) {
+		p.noteAnchor(in.Topic, firstAnchor, cmp.Or(m.Root, m.ID))
+		p.topics.put(in.Topic, !bot.IsCommand(in.Text))
 	}
 	var wait func() error
 	turn(func() { wait = bot.Accept(ctx, in) })
@@ -121,7 +135,7 @@ func (p *Platform) language(user, said string) string {
 func (p *Platform) isFromBot(ctx context.Context, id string) bool {
 	ours, known := p.fromBot.get(id)
 	if !known {
-		items, err := p.getMessage(ctx, id)
+		items, err := p.getMessage(ctx, id, cardAsSent)
 		if ours = err == nil && items[0].Sender.ID == p.config.AppID; err == nil {
 			p.fromBot.put(id, ours)
 		}

@@ -14,37 +14,42 @@ import (
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/feishuapi"
 	"github.com/parley/parley/internal/outbound"
+	"github.com/parley/parley/internal/store"
 )
 
 // Options configure an app.
 type Options struct {
 	Config config.Feishu
 	API    *feishuapi.Client
+	// Store, if set, keeps the way into each topic.
+	Store *store.Store
 }
 
 // A Platform is one Feishu or Lark app. It implements [connectors.Platform].
 type Platform struct {
 	config config.Feishu
 	api    *feishuapi.Client
+	store  *store.Store
 	// botID is the bot's open_id. Receive sets it before any event is handled,
 	// while a resumed turn may already be reading it.
 	botID atomic.Value
 	order order
 
-	names     cache[string] // by open_id
-	languages cache[string] // by open_id
-	topics    cache[bool]   // those whose first message the model has seen
-	fromBot   cache[bool]   // by message id
-	sequences cache[int]    // by card id
+	names     cache[string]   // by open_id
+	languages cache[string]   // by open_id
+	topics    cache[bool]     // those whose first message the model has seen
+	fromBot   cache[bool]     // by message id
+	sequences cache[int]      // by card id
+	modes     cache[chatMode] // by chat id
 }
 
 // New returns an app that has not yet called Feishu.
-func New(o Options) *Platform { return &Platform{config: o.Config, api: o.API} }
+func New(o Options) *Platform { return &Platform{config: o.Config, api: o.API, store: o.Store} }
 
 // Limits implements [connectors.Platform]. Each preview costs a call of the monthly quota.
 func (*Platform) Limits() connectors.Limits {
 	return connectors.Limits{Private: 500 * time.Millisecond, Group: 500 * time.Millisecond, Overall: 65 * time.Millisecond,
-		Preview: time.Second, MaxPreviews: 15}
+		Preview: time.Second, MaxPreviews: 14}
 }
 
 // Receive implements [connectors.Platform].

@@ -26,8 +26,8 @@ const (
 )
 
 var (
-	// The message replied to is gone, or cannot be replied to in a topic.
-	noAnchorCodes = []int{codeRecalled, 231003, 230019, 230071}
+	// Too long, refused by the content check, or a bad card: it would fare no better elsewhere.
+	contentCodes = []int{230025, 230022, 230028, 230099}
 	// Not in the chat, bot feature off, user out of reach or blocking, bot muted, chat dissolved.
 	permanentCodes = []int{230002, 230006, 230013, 230035, 230053, 230018, 232009}
 	// Still sending, a click in progress, and a token that was refused twice.
@@ -54,6 +54,12 @@ func classify(err error) error {
 	return e
 }
 
+// failedAs reports whether err is a failed call with that kind of fault.
+func failedAs(err error, fault connectors.Fault) bool {
+	var failure *connectors.SendError
+	return errors.As(err, &failure) && failure.Fault == fault
+}
+
 // Send implements [connectors.Platform].
 func (p *Platform) Send(ctx context.Context, post connectors.Post) error {
 	var preview streamingCard
@@ -62,8 +68,7 @@ func (p *Platform) Send(ctx context.Context, post connectors.Post) error {
 	}
 	// An old card is far up the chat and tells nobody that it changed.
 	if post.Plain != "" && preview.age() < streamingLasts {
-		var failure *connectors.SendError
-		if err := p.finishCard(ctx, preview, post); !errors.As(err, &failure) || failure.Fault == connectors.Temporary {
+		if err := p.finishCard(ctx, preview, post); err == nil || failedAs(err, connectors.Temporary) {
 			return err
 		}
 	}
@@ -71,7 +76,9 @@ func (p *Platform) Send(ctx context.Context, post connectors.Post) error {
 		return err
 	}
 	// The answer has arrived, so a preview that cannot be recalled is no reason to send it again.
-	_, _ = p.api.Do(ctx, feishuapi.Request{Method: http.MethodDelete, Path: "im/v1/messages/" + feishuapi.ID(preview.Message)})
+	if _, err := p.api.Do(ctx, feishuapi.Request{Method: http.MethodDelete, Path: "im/v1/messages/" + feishuapi.ID(preview.Message)}); err != nil {
+		_ = p.endStreaming(ctx, preview) // or else Feishu does, in ten minutes
+	}
 	return nil
 }
 
@@ -100,7 +107,7 @@ func (p *Platform) upload(ctx context.Context, post connectors.Post) (kind, cont
 	}
 	if strings.HasPrefix(http.DetectContentType(post.File), "image/") && len(post.File) <= maxImageBytes {
 		kind, content, err = as("image", larkcore.NewFormdata().AddField("image_type", "message"))
-		if failure := new(connectors.SendError); !errors.As(err, &failure) || failure.Fault != connectors.Rejected { // as for odd dimensions
+		if !failedAs(err, connectors.Rejected) { // as for odd dimensions
 			return kind, content, err
 		}
 	}
@@ -116,7 +123,7 @@ type outgoing struct {
 }
 
 // create sends a message once however often it is called with the same key,
-// and returns its id. A topic is reached only by replying to a message in it.
+// and returns its id. If no message takes it as a reply, the chat itself gets it.
 func (p *Platform) create(ctx context.Context, post connectors.Post, kind, content string) (string, error) {
 	sum := sha256.Sum256([]byte(post.Key))
 	send := func(path string, query url.Values, m outgoing) (string, error) {
@@ -127,15 +134,14 @@ func (p *Platform) create(ctx context.Context, post connectors.Post, kind, conte
 		}
 		return sent.ID, classify(err)
 	}
-	for _, anchor := range []func() string{
-		func() string { return post.ReplyTo },
-		func() string { return p.anchorIn(ctx, post.Topic) },
-	} {
-		if to := anchor(); to != "" && (post.Group || post.Topic != "") {
-			id, err := send("im/v1/messages/"+feishuapi.ID(to)+"/reply", nil, outgoing{InThread: post.Topic != ""})
-			if !slices.Contains(noAnchorCodes, feishuapi.Code(err)) {
-				return id, err
-			}
+	for anchor := range p.anchors(ctx, post) {
+		id, err := send("im/v1/messages/"+feishuapi.ID(anchor)+"/reply", nil, outgoing{InThread: post.Topic != ""})
+		if err == nil {
+			p.noteAnchor(post.Topic, ownAnchor, id)
+		}
+		// There are many reasons why a message takes no reply: it is recalled, hidden, folded, self-destructing.
+		if !failedAs(err, connectors.Rejected) || slices.Contains(contentCodes, feishuapi.Code(err)) {
+			return id, err
 		}
 	}
 	idType := "chat_id"
@@ -143,19 +149,6 @@ func (p *Platform) create(ctx context.Context, post connectors.Post, kind, conte
 		idType = "open_id"
 	}
 	return send("im/v1/messages", url.Values{"receive_id_type": {idType}}, outgoing{To: post.Chat})
-}
-
-// anchorIn finds a message of a topic that can be replied to.
-func (p *Platform) anchorIn(ctx context.Context, topic string) string {
-	if topic == "" {
-		return ""
-	}
-	page, _ := feishuapi.Call[struct{ Items []storedMessage }](ctx, p.api, feishuapi.Request{Method: http.MethodGet, Path: "im/v1/messages",
-		Query: url.Values{"container_id_type": {"thread"}, "container_id": {topic}, "page_size": {"20"}}}) // without one, the chat itself gets it
-	if i := slices.IndexFunc(page.Items, func(m storedMessage) bool { return !m.Deleted }); i >= 0 {
-		return page.Items[i].ID
-	}
-	return ""
 }
 
 // Signal implements [connectors.Platform] with a reaction, since Feishu has no typing indicator.

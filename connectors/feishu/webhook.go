@@ -61,9 +61,22 @@ func (p *Platform) serveWebhook(ctx context.Context, bot *connectors.Bot, health
 type envelope struct {
 	Encrypt, Type, Challenge, Token string
 	Header                          struct {
-		Type  string `json:"event_type"`
-		Token string
+		Type    string `json:"event_type"`
+		Token   string
+		Created string `json:"create_time"`
 	}
+}
+
+// unixTime reads a count of seconds, milliseconds, microseconds or nanoseconds. It is zero for anything else.
+func unixTime(count string) time.Time {
+	n, err := strconv.ParseInt(count, 10, 64)
+	if err != nil {
+		return time.Time{}
+	}
+	for n > 1e11 {
+		n /= 1000
+	}
+	return time.Unix(n, 0)
 }
 
 // verify returns an event that only Feishu can have sent, decrypted.
@@ -80,11 +93,13 @@ func (p *Platform) verify(w http.ResponseWriter, r *http.Request) (event envelop
 		if json.Unmarshal(body, &event) != nil {
 			return event, nil, errUnsigned
 		}
-		switch seconds, _ := strconv.ParseInt(timestamp, 10, 64); {
+		// No format is documented for the timestamp. The event's own time is signed too.
+		sent := cmp.Or(unixTime(timestamp), unixTime(event.Header.Created))
+		switch {
 		case event.Type == "url_verification": // Feishu does not sign it
 		case !signed:
 			return event, nil, errUnsigned
-		case time.Since(time.Unix(seconds, 0)).Abs() > maxEventAge:
+		case time.Since(sent).Abs() > maxEventAge:
 			return event, nil, errors.New("the event's timestamp is more than 5 minutes from this server's clock")
 		}
 	}

@@ -276,6 +276,7 @@ func (a *App) Serve() {
 	a.agent.Resume()
 	a.run("the scheduler", a.scheduler.Run)
 	a.run("waiting for consents", a.feishu.Resume)
+	a.background.Go(func() { a.feishu.KeepAlive(a.ctx, a.scheduledCallers) })
 	a.checkSandbox()
 	a.background.Go(a.children.Reap)
 	a.background.Go(a.releaseStartUpMemory)

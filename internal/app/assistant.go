@@ -106,6 +106,22 @@ func (a *App) turnFinished(m agent.Message, answer agent.Answer, took time.Durat
 	a.scheduler.Finished(m.Key, problem)
 }
 
+// scheduledCallers lists those for whom a schedule will run a turn, in which tools may act as them.
+func (a *App) scheduledCallers(ctx context.Context) (callers []toolcenter.Caller, err error) {
+	jobs, err := a.scheduler.Jobs(ctx, "")
+	for _, j := range jobs {
+		if j.Paused || j.Reminder {
+			continue
+		}
+		who, unknown := a.people.Resolve(ctx, j.Caller)
+		if unknown == nil && who.Role != "" {
+			callers = append(callers, who)
+		}
+		err = errors.Join(err, unknown)
+	}
+	return callers, err
+}
+
 // A MemoryFile is Markdown to become a person's notes.
 type MemoryFile struct {
 	Person  string

@@ -32,7 +32,7 @@ func (a *App) applyConnectors() {
 		specs = append(specs, a.hub.Spec(t.Name(), t, t.Chat, platform, a.agent))
 	}
 	for _, f := range c.Feishu {
-		platform := feishu.New(feishu.Options{Config: f, API: a.feishuClient(f)})
+		platform := feishu.New(feishu.Options{Config: f, API: a.feishuClient(f), Store: a.store})
 		specs = append(specs, a.hub.Spec(f.Name(), f, f.Chat, platform, a.agent))
 	}
 	if c.MCP.On() {

@@ -180,7 +180,7 @@ func (d doctor) checkBots() {
 			d.report(Check{f.Name(), CheckWarn, "its scopes could not be listed: " + report.ScopesErr.Error(), "Compare them with the list in docs/feishu.md."})
 		} else if len(report.MissingScopes) > 0 {
 			d.report(Check{f.Name(), CheckFailed, "it lacks the scopes " + strings.Join(report.MissingScopes, ", "),
-				"Enable them under Permissions & Scopes in the developer console, and publish a new version."})
+				"Enable them as tenant scopes under Permissions & Scopes in the developer console, and publish a new version."})
 		}
 	}
 }

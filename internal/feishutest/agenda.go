@@ -13,6 +13,7 @@ import (
 
 type agenda struct {
 	calendars map[string][]Fields // by user
+	attendees map[string][]Fields // by event
 	tasks     []Fields
 }
 
@@ -71,6 +72,8 @@ func (s *Server) routeAgenda() {
 			return !start.Before(to) || !end.After(from)
 		})}, nil
 	}))
+
+	s.routeAttendees(own)
 
 	assigned := func(t Fields, user string) bool {
 		members, _ := t["members"].([]any)

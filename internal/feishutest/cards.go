@@ -3,6 +3,7 @@ package feishutest
 import (
 	"cmp"
 	"encoding/json"
+	"net/http"
 	"regexp"
 	"strings"
 	"time"
@@ -83,6 +84,7 @@ func (m *Message) showCard(raw string) *Fault {
 	if _, fault := ReadMarkdown(strings.Join(markdown, "\n\n")); fault != nil {
 		return fault
 	}
+	m.card = raw
 	m.Text, m.Buttons, m.Streaming = strings.Join(markdown, "\n\n"), buttons, card.Config.Streaming
 	return nil
 }
@@ -116,6 +118,22 @@ func ReadMarkdown(markdown string) (shown string, fault *Fault) {
 	return anyTag.ReplaceAllString(page.String(), ""), fault
 }
 
+// cardStub stands for a 2.0 card in events, and wherever its JSON is not asked for.
+const cardStub = `{"title":null,"elements":[[{"tag":"img","image_key":"img_v3_stub"},{"tag":"text","text":"请升级至最新版本客户端，以查看内容"},{"tag":"text","text":""}]]}`
+
+// contentAs returns the content in the form that card_msg_content_type names.
+func (m *Message) contentAs(form string) string {
+	switch {
+	case m.Type != "interactive":
+		return m.Content
+	case form == "user_card_content":
+		return m.card
+	case form == "raw_card_content" && m.tree != "":
+		return toJSON(Fields{"json_card": m.tree, "card_schema": 2})
+	}
+	return cardStub
+}
+
 type cardData struct{ Type, Data string }
 
 func (s *Server) routeCards() {
@@ -133,6 +151,7 @@ func (s *Server) routeCards() {
 		body, fault := decode[struct {
 			Content  string
 			Card     cardData
+			Settings string
 			Sequence int32
 		}](r)
 		card := s.cards[r.PathValue("id")]
@@ -148,18 +167,49 @@ func (s *Server) routeCards() {
 		}
 		card.sequence = int(body.Sequence)
 		switch element := r.PathValue("element"); {
-		case element == "":
-			return Fields{}, card.message.showCard(body.Card.Data)
+		case r.Method == http.MethodPatch:
+			return Fields{}, card.message.applySettings(body.Settings)
+		case element == "": // only the settings call is documented to end streaming
+			streaming := card.message.Streaming
+			fault = card.message.showCard(body.Card.Data)
+			card.message.Streaming = streaming
+			return Fields{}, fault
 		case !card.message.Streaming || time.Since(card.opened) > 10*time.Minute:
 			return nil, refuse(300309, "streaming mode is closed")
 		case !strings.Contains(card.json, `"element_id":"`+element+`"`):
 			return nil, refuse(300313, "element not found")
 		}
 		if _, fault = ReadMarkdown(body.Content); fault == nil {
-			card.message.Text = body.Content
+			card.message.streamText(body.Content)
 		}
 		return Fields{}, fault
 	}
 	s.asApp("PUT cardkit/v1/cards/{id}", update)
 	s.asApp("PUT cardkit/v1/cards/{id}/elements/{element}/content", update)
+	s.asApp("PATCH cardkit/v1/cards/{id}/settings", update)
+}
+
+// streamText replaces the text of a card's first element.
+func (m *Message) streamText(text string) {
+	var card Fields
+	_ = json.Unmarshal([]byte(m.card), &card) // showCard has checked it
+	card["body"].(Fields)["elements"].([]any)[0].(Fields)["content"] = text
+	m.card, m.Text = toJSON(card), text
+}
+
+func (m *Message) applySettings(raw string) *Fault {
+	type settings struct {
+		Config struct {
+			Streaming *bool `json:"streaming_mode"`
+			Summary   struct{ Content string }
+		}
+	}
+	var given settings
+	if fits([]byte(raw), given) != nil || json.Unmarshal([]byte(raw), &given) != nil {
+		return refuse(300307, "The card DSL is invalid")
+	}
+	if given.Config.Streaming != nil {
+		m.Streaming = *given.Config.Streaming
+	}
+	return nil
 }

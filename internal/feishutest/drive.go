@@ -127,6 +127,7 @@ func (s *Server) on(kind, permission string, h func(*request, *File) (any, *Faul
 // asUser routes a call that needs a user's token with a scope. The request's
 // body and the reply's data must fit the SDK's types, where it has them.
 func (s *Server) asUser(pattern, scope string, body, data any, h handler) {
+	s.addScope("user", scope)
 	s.route(strings.Replace(pattern, " ", " /open-apis/", 1), func(r *request) *Fault { return s.checkUser(r, scope) }, func(r *request) (any, *Fault) {
 		if err := fits(r.body, body); err != nil {
 			return nil, invalid(err.Error())

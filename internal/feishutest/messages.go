@@ -6,6 +6,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	larkim "github.com/larksuite/oapi-sdk-go/v3/service/im/v1"
 )
 
 // A Message is one message as it now stands in its chat.
@@ -19,16 +21,22 @@ type Message struct {
 	Streaming bool
 
 	sender, uuid, inside string
-	mentions             []Fields
-	recalled             bool
+	root                 string
+	// card is a card's JSON as it was sent, and tree as Feishu parsed it.
+	card, tree string
+	// refusal is the code that a reply to it gets, if not 0.
+	refusal  int
+	mentions []Fields
+	recalled bool
 }
 
 type chats struct {
-	messages  []*Message
-	members   map[string][]string
-	files     map[string][]byte
-	cards     map[string]*cardEntity
-	reactions map[string]bool
+	messages    []*Message
+	members     map[string][]string
+	files       map[string][]byte
+	cards       map[string]*cardEntity
+	reactions   map[string]bool
+	topicGroups []string
 }
 
 // Messages returns the bot's messages in a chat, or in all for "".
@@ -72,7 +80,17 @@ func (s *Server) routeChats() {
 		return Fields{"items": s.describe(r, func(other *Message) bool { return other == m || other.inside == m.ID })}, nil
 	})
 	s.asApp("GET im/v1/messages", func(r *request) (any, *Fault) {
+		if fault := s.needs(AllGroupMessages); fault != nil {
+			return nil, fault
+		}
 		return page(r, "items", s.describe(r, func(m *Message) bool { return m.Thread == r.FormValue("container_id") }), 50)
+	})
+	s.asApp("GET im/v1/chats/{id}", func(r *request) (any, *Fault) {
+		chat := Fields{"chat_mode": "group", "group_message_type": "chat"}
+		if slices.Contains(s.topicGroups, r.PathValue("id")) {
+			chat = Fields{"chat_mode": "topic"}
+		}
+		return shaped(chat, larkim.GetChatRespData{}), s.needs("im:chat:read")
 	})
 	onMessage("DELETE im/v1/messages/{id}", func(_ *request, m *Message) (any, *Fault) {
 		m.recalled = true
@@ -113,8 +131,10 @@ func (s *Server) describe(r *request, keep func(*Message) bool) (items []Fields)
 			if r.FormValue("with_sender_name") == "true" {
 				sender["sender_name"] = Name(m.sender)
 			}
-			items = append(items, Fields{"message_id": m.ID, "msg_type": m.Type, "deleted": m.recalled, "upper_message_id": m.inside,
-				"sender": sender, "body": Fields{"content": m.Content}, "mentions": m.mentions})
+			item := Fields{"message_id": m.ID, "msg_type": m.Type, "deleted": m.recalled, "chat_id": m.Chat, "sender": sender,
+				"body": Fields{"content": m.contentAs(r.FormValue("card_msg_content_type"))}, "mentions": m.mentions,
+				"upper_message_id": m.inside, "thread_id": m.Thread, "root_id": m.root, "parent_id": m.ReplyTo}
+			items = append(items, shaped(withoutEmpty(item), larkim.Message{}))
 		}
 	}
 	return items
@@ -159,10 +179,13 @@ func (s *Server) send(r *request, parent *Message) (any, *Fault) {
 		return nil, refuse(230001, "uuid is too long")
 	case len(r.body) > 150<<10, m.Type == "interactive" && len(r.body) > maxCardBytes:
 		return nil, refuse(230025, "The length of the message content reaches its limit.")
+	case parent != nil && parent.refusal != 0:
+		return nil, refuse(parent.refusal, "The message cannot be replied to.")
 	case parent != nil:
-		if m.Chat, m.Thread, m.ReplyTo = parent.Chat, parent.Thread, parent.ID; body.InThread && m.Thread == "" {
-			m.Thread = s.newID("omt_")
+		if body.InThread && parent.Thread == "" {
+			parent.Thread = s.newID("omt_")
 		}
+		m.Chat, m.Thread, m.ReplyTo, m.root = parent.Chat, parent.Thread, parent.ID, cmp.Or(parent.root, parent.ID)
 	case idType == "open_id" && strings.HasPrefix(body.To, "ou_"):
 		m.Chat = PrivateChat(body.To)
 	case idType != "chat_id":

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 )
 
 // An authorisation is what a code or token stands for.
@@ -17,18 +18,20 @@ type authorisation struct {
 	scopes              []string
 	challenge, redirect string
 	denied, spent       bool
+	issued              time.Time
 }
 
 type accounts struct {
 	// Each is by its code or token. A spent access token is an expired one.
 	devices, userCodes, codes, access, refresh map[string]*authorisation
-	disabled                                   []string
+	refreshLifetime                            time.Duration
 }
 
 func (s *Server) routeOAuth() {
 	for _, m := range []*map[string]*authorisation{&s.devices, &s.userCodes, &s.codes, &s.access, &s.refresh} {
 		*m = map[string]*authorisation{}
 	}
+	s.refreshLifetime = 7 * 24 * time.Hour
 	s.oauthRoute("/oauth/v1/device_authorization", s.beginDevice)
 	s.oauthRoute("/oauth/v3/token", s.grantToken)
 	s.oauthRoute("/open-apis/authen/v2/oauth/token", s.grantToken)
@@ -68,16 +71,13 @@ func oauthError(code int, name, description string) Fields {
 }
 
 func (s *Server) appLacks(scopes []string) bool {
-	return slices.ContainsFunc(scopes, func(scope string) bool { return slices.Contains(s.disabled, scope) })
+	return slices.ContainsFunc(scopes, func(scope string) bool { return !s.has("user", scope) })
 }
 
 func (s *Server) beginDevice(r *http.Request) Fields {
 	a := &authorisation{scopes: strings.Fields(r.PostFormValue("scope"))}
 	if id, secret, _ := r.BasicAuth(); id != s.AppID || secret != AppSecret || r.PostFormValue("client_id") != id {
 		return oauthError(20002, "invalid_client", "The client secret is invalid.")
-	}
-	if s.appLacks(a.scopes) {
-		return oauthError(20027, "invalid_scope", "The app has not been given a scope that it asks for.")
 	}
 	device, user := s.newID("deviceCanaryToken"), s.newID("USER")
 	s.devices[device], s.userCodes[user] = a, a
@@ -123,6 +123,8 @@ func (s *Server) grantToken(r *http.Request) Fields {
 			return oauthError(20064, "invalid_grant", "The refresh token has been revoked.")
 		case a.spent:
 			return oauthError(20073, "invalid_grant", "The refresh token has been used.")
+		case time.Since(a.issued) > s.refreshLifetime:
+			return oauthError(20037, "invalid_grant", "The refresh token has expired.")
 		}
 	default:
 		return oauthError(20036, "unsupported_grant_type", "The grant type is not supported.")
@@ -130,12 +132,12 @@ func (s *Server) grantToken(r *http.Request) Fields {
 	a.spent = true
 	issue := func(prefix string, into map[string]*authorisation) string {
 		token := s.newID(prefix)
-		into[token] = &authorisation{user: a.user, scopes: slices.Clone(a.scopes)}
+		into[token] = &authorisation{user: a.user, scopes: slices.Clone(a.scopes), issued: time.Now()}
 		return token
 	}
 	reply := Fields{"code": 0, "token_type": "Bearer", "access_token": issue("u-accessCanaryToken", s.access), "expires_in": 7200, "scope": strings.Join(a.scopes, " ")}
 	if slices.Contains(a.scopes, "offline_access") {
-		reply["refresh_token"], reply["refresh_token_expires_in"] = issue("ur-refreshCanaryToken", s.refresh), 604800
+		reply["refresh_token"], reply["refresh_token_expires_in"] = issue("ur-refreshCanaryToken", s.refresh), int(s.refreshLifetime.Seconds())
 	}
 	return reply
 }
@@ -173,8 +175,8 @@ func (s *Server) Consent(link, user string, unticked ...string) (redirect string
 	return redirect, nil
 }
 
-// DisableScopes sets the scopes that the app lacks.
-func (s *Server) DisableScopes(scopes ...string) { s.locked(func() { s.disabled = scopes }) }
+// SetRefreshLifetime sets how long a refresh token lasts, in place of a week.
+func (s *Server) SetRefreshLifetime(d time.Duration) { s.locked(func() { s.refreshLifetime = d }) }
 
 func (s *Server) eachOf(user string, tokens map[string]*authorisation, do func(*authorisation)) {
 	s.mu.Lock()
@@ -212,7 +214,7 @@ func (s *Server) checkUser(r *request, scope string) *Fault {
 	switch r.user = a.user; {
 	case a.spent:
 		return &Fault{Status: http.StatusUnauthorized, Code: 99991677, Message: "Authentication token expired"}
-	case slices.Contains(s.disabled, scope):
+	case scope != "" && !s.has("user", scope):
 		return &Fault{Status: http.StatusBadRequest, Code: 99991672, Message: "Access denied", Scopes: []string{scope}}
 	case scope != "" && !slices.Contains(a.scopes, scope):
 		// Feishu lists every scope that would do, the broad ones too.

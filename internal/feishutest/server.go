@@ -50,9 +50,10 @@ type Fault struct {
 type Server struct {
 	URL, AppID string
 
-	http *httptest.Server
-	mux  *http.ServeMux
-	done chan struct{}
+	http   *httptest.Server
+	mux    *http.ServeMux
+	routes []string
+	done   chan struct{}
 
 	mu        sync.Mutex
 	serial    int
@@ -63,6 +64,7 @@ type Server struct {
 	chats
 	sockets
 	workspace
+	appScopes
 }
 
 // New starts a fake for the app with that id.
@@ -74,6 +76,7 @@ func New(appID string) *Server {
 	s.asApp("GET bot/v3/info", func(*request) (any, *Fault) {
 		return topLevel{"bot": Fields{"open_id": BotID, "app_name": "Parley"}}, nil
 	})
+	s.routeScopes()
 	s.routeChats()
 	s.routeWorkspace()
 	s.http = httptest.NewUnstartedServer(s.mux)
@@ -164,10 +167,12 @@ func (s *Server) asApp(pattern string, h handler) {
 }
 
 func (s *Server) route(pattern string, authorise func(*request) *Fault, h handler) {
+	s.routes = append(s.routes, pattern)
 	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, req *http.Request) {
 		r := &request{Request: req}
 		r.body, _ = io.ReadAll(req.Body)
 		req.Body = io.NopCloser(bytes.NewReader(r.body))
+		journal(r)
 		s.mu.Lock()
 		denied, intercept, index := authorise(r), s.intercept, len(s.calls)
 		call := Call{Method: req.Method, Path: strings.TrimPrefix(req.URL.Path, "/open-apis/"), Body: r.body, User: r.user}

@@ -3,6 +3,7 @@ package feishutest
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -149,8 +150,12 @@ func (s *Server) flushLocked() {
 }
 
 func (s *Server) envelopeLocked(eventType string, content Fields) Fields {
-	return Fields{"schema": "2.0", "event": content, "header": Fields{"event_id": s.newID("ev"), "event_type": eventType,
+	envelope := Fields{"schema": "2.0", "event": content, "header": Fields{"event_id": s.newID("ev"), "event_type": eventType,
 		"create_time": s.now(), "app_id": s.AppID, "tenant_key": Tenant, "token": VerificationToken}}
+	if err := CheckEvent(envelope); err != nil {
+		panic(fmt.Sprintf("the fake's %s is not the SDK's: %v", eventType, err))
+	}
+	return envelope
 }
 
 // Push sends an event over the long connection until it is acknowledged. The

@@ -28,8 +28,14 @@ type Incoming struct {
 	Text    string
 	Type    string
 	Content Fields
+	// Tree is a card as Feishu parses it, and Content the card as it was sent.
+	Tree Fields
 	// Parent is the message replied to.
 	Parent, Thread string
+	// NoThreadID leaves thread_id out of the event, as happens in topic groups.
+	NoThreadID bool
+	// RefusesReplies is the code that replies to it get, such as 230111 for one that self-destructs.
+	RefusesReplies int
 	// ID, if set, repeats an earlier message. Inside puts it in a forward.
 	ID, Inside string
 	Tenant     string
@@ -47,7 +53,11 @@ func (s *Server) Write(in Incoming) (id string, event Fields) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	m := &Message{ID: cmp.Or(in.ID, s.newID("om_")), Chat: cmp.Or(in.Chat, PrivateChat(in.From)), Thread: in.Thread, ReplyTo: in.Parent,
-		Type: cmp.Or(in.Type, "text"), sender: in.From, inside: in.Inside}
+		Type: cmp.Or(in.Type, "text"), sender: in.From, inside: in.Inside, refusal: in.RefusesReplies, root: in.Parent}
+	if parent := s.find(in.Parent); parent != nil {
+		m.root = cmp.Or(parent.root, parent.ID)
+		parent.Thread = cmp.Or(parent.Thread, in.Thread) // a thread is opened on it
+	}
 	var mentions []Fields
 	words := strings.Split(in.Text, " ")
 	for i, word := range words {
@@ -60,9 +70,18 @@ func (s *Server) Write(in Incoming) (id string, event Fields) {
 	if m.Content = toJSON(Fields{"text": strings.Join(words, " ")}); in.Type != "" {
 		m.Content = toJSON(in.Content)
 	}
+	if m.Type == "interactive" {
+		m.card = m.Content
+	}
+	if in.Tree != nil {
+		m.tree = toJSON(in.Tree)
+	}
 	s.messages, s.members[m.Chat] = append(s.messages, m), append(s.members[m.Chat], in.From)
-	message := Fields{"message_id": m.ID, "chat_id": m.Chat, "chat_type": "group", "message_type": m.Type, "content": m.Content,
-		"create_time": s.now(), "mentions": mentions, "parent_id": in.Parent, "root_id": in.Parent, "thread_id": in.Thread}
+	message := Fields{"message_id": m.ID, "chat_id": m.Chat, "chat_type": "group", "message_type": m.Type, "content": m.contentAs(""),
+		"create_time": s.now(), "mentions": mentions, "parent_id": in.Parent, "root_id": m.root, "thread_id": in.Thread}
+	if in.NoThreadID {
+		delete(message, "thread_id")
+	}
 	if m.Chat == PrivateChat(in.From) {
 		message["chat_type"] = "p2p"
 	}
@@ -70,7 +89,12 @@ func (s *Server) Write(in Incoming) (id string, event Fields) {
 	if in.FromBot {
 		sender["sender_type"] = "bot"
 	}
-	return m.ID, s.envelopeLocked("im.message.receive_v1", Fields{"sender": sender, "message": message})
+	return m.ID, s.envelopeLocked("im.message.receive_v1", Fields{"sender": sender, "message": withoutEmpty(message)})
+}
+
+// MakeTopicGroup makes a group one in which every message is in a topic.
+func (s *Server) MakeTopicGroup(chat string) {
+	s.locked(func() { s.topicGroups = append(s.topicGroups, chat) })
 }
 
 // Say is Write and then Push.
@@ -92,13 +116,19 @@ func (s *Server) Upload(data []byte) (key string) {
 // Recall withdraws a message.
 func (s *Server) Recall(id string) { s.locked(func() { s.find(id).recalled = true }) }
 
-// Click presses a button of one of the bot's cards, applies the app's
-// response, and returns its toast.
-func (s *Server) Click(user string, m Message, button int) (toast string, err error) {
+// ClickEvent returns the event of a press on a button of one of the bot's cards, which is not sent.
+func (s *Server) ClickEvent(user string, m Message, button int) Fields {
 	s.mu.Lock()
-	event := s.envelopeLocked("card.action.trigger", Fields{"operator": Fields{"open_id": user, "tenant_key": Tenant},
+	defer s.mu.Unlock()
+	event := s.envelopeLocked("card.action.trigger", Fields{"operator": Fields{"open_id": user, "tenant_key": Tenant}, "host": "im_message",
 		"action": Fields{"tag": "button", "value": m.Buttons[button].Value}, "context": Fields{"open_message_id": m.ID, "open_chat_id": m.Chat}})
-	s.mu.Unlock()
+	event["header"].(Fields)["create_time"] = s.now() + "000" // a callback's is in microseconds
+	return event
+}
+
+// Click presses a button, applies the app's response, and returns its toast.
+func (s *Server) Click(user string, m Message, button int) (toast string, err error) {
+	event := s.ClickEvent(user, m, button)
 	var response struct {
 		Toast struct{ Content string }
 		Card  struct{ Data json.RawMessage }
@@ -122,6 +152,11 @@ func (s *Server) Click(user string, m Message, button int) (toast string, err er
 // Webhook makes the request by which Feishu posts an event, encrypted and
 // signed if there is a key.
 func Webhook(url string, event Fields, encryptKey string, at time.Time) (*http.Request, error) {
+	return StampedWebhook(url, event, encryptKey, strconv.FormatInt(at.Unix(), 10))
+}
+
+// StampedWebhook is Webhook with the timestamp as text, since its format is not documented.
+func StampedWebhook(url string, event Fields, encryptKey, timestamp string) (*http.Request, error) {
 	body := toJSON(event)
 	if encryptKey != "" {
 		key := sha256.Sum256([]byte(encryptKey))
@@ -136,7 +171,7 @@ func Webhook(url string, event Fields, encryptKey string, at time.Time) (*http.R
 	}
 	req, err := http.NewRequest(http.MethodPost, url, strings.NewReader(body))
 	if err == nil && encryptKey != "" && event["type"] != "url_verification" {
-		timestamp, nonce := strconv.FormatInt(at.Unix(), 10), rand.Text()
+		nonce := rand.Text()
 		req.Header.Set("X-Lark-Request-Timestamp", timestamp)
 		req.Header.Set("X-Lark-Request-Nonce", nonce)
 		req.Header.Set("X-Lark-Signature", fmt.Sprintf("%x", sha256.Sum256([]byte(timestamp+nonce+encryptKey+body))))

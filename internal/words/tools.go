@@ -4,7 +4,6 @@ package words
 var (
 	ConsentAsked    = Phrase{"I need your consent to work in Feishu as you. I have sent you a card in our private chat, and will carry on once you agree.", "我需要你的授权才能以你的身份访问飞书。已在私聊中发送授权卡片，授权后我会自动继续。"}
 	ConsentCard     = Phrase{"To do what you asked, I need to act as you with these permissions: %s\n\n[Authorise](%s) with your own account. `/auth revoke` takes it back.", "为了完成你的请求，我需要以你的身份使用以下权限：%s\n\n请用你本人的账号[授权](%s)。可随时用 `/auth revoke` 撤销。"}
-	ConsentLeast    = Phrase{"If Feishu says that the app lacks a permission, [authorise only what is needed now](%s), and tell the bot's owner which it was.", "如果飞书提示应用缺少某项权限，请[仅授权本次所需的权限](%s)，并将缺少的权限告知管理员。"}
 	ConsentReplaces = Phrase{"This replaces my earlier card, which no longer works.", "此卡片取代之前的卡片，旧卡片已失效。"}
 	Authorise       = Phrase{"Authorise", "授权"}
 	ConsentGiven    = Phrase{"[I have now given my consent in Feishu. Carry on with this request of mine:]", "[我已完成飞书授权。请继续处理我的这个请求：]"}

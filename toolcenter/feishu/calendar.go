@@ -15,7 +15,10 @@ const scopeCalendar = "calendar:calendar:read"
 func calendarTools() []definition {
 	return []definition{
 		define("calendar", "agenda", "List the person's calendar events.", reads, scopeCalendar+" calendar:calendar.event:read", (*user).agenda),
-		define("calendar", "create_event", "Create a calendar event.", writes, scopeCalendar+" calendar:calendar.event:create", (*user).createEvent),
+		define("calendar", "create_event", "Create a calendar event or meeting, and invite attendees.", writes, scopeCalendar+" calendar:calendar.event:create", (*user).createEvent),
+		define("calendar", "invite", "Add attendees to an event.", writes, scopeCalendar+" "+scopeInvite, (*user).invite),
+		define("calendar", "attendees", "List an event's attendees and their answers.", reads, scopeCalendar+" calendar:calendar.event:read", (*user).listAttendees),
+		define("calendar", "free_busy", "Find when people or rooms are busy, and when all are free.", reads, "calendar:calendar.free_busy:read", (*user).freeBusy),
 	}
 }
 
@@ -54,7 +57,7 @@ func (u *user) eventLine(e event) string {
 	if e.Start.Date != "" {
 		when = strings.Join(slices.Compact([]string{e.Start.Date, e.lastDay()}), " to ") + " all day"
 	}
-	return strings.Join(strings.Fields(when+" "+e.Summary+" "+e.Location.Name+" "+e.Link), " ")
+	return strings.Join(strings.Fields(when+" "+e.Summary+" "+e.Location.Name+" "+e.Link), " ") + " (id " + e.ID + ")"
 }
 
 func (u *user) primaryCalendar() (string, error) {
@@ -103,11 +106,12 @@ func (u *user) agenda(in agendaInput) (string, error) {
 }
 
 type createEventInput struct {
-	Title       string `json:"title"`
-	Start       string `json:"start" jsonschema:"2026-12-31 14:30, or a date for a whole day"`
-	End         string `json:"end,omitempty" jsonschema:"an hour later by default; for whole days, the last one"`
-	Description string `json:"description,omitempty"`
-	Location    string `json:"location,omitempty"`
+	Title       string   `json:"title"`
+	Start       string   `json:"start" jsonschema:"2026-12-31 14:30, or a date for a whole day"`
+	End         string   `json:"end,omitempty" jsonschema:"an hour later by default; for whole days, the last one"`
+	Description string   `json:"description,omitempty"`
+	Location    string   `json:"location,omitempty"`
+	Attendees   []string `json:"attendees,omitempty" jsonschema:"names, open_ids, group or room ids, or outsiders' email addresses"`
 }
 
 func (u *user) createEvent(in createEventInput) (string, error) {
@@ -123,10 +127,25 @@ func (u *user) createEvent(in createEventInput) (string, error) {
 	if e.Location.Name = in.Location; allDay {
 		e.Start, e.End = eventTime{Date: start.Format(time.DateOnly)}, eventTime{Date: end.Format(time.DateOnly)}
 	}
+	var attendees []attendee
+	if len(in.Attendees) > 0 { // consent and names are settled before anything is made
+		u.scopes = union(u.scopes, []string{scopeInvite})
+		if attendees, err = u.findAttendees(append([]string{"me"}, in.Attendees...)); err != nil {
+			return "", err
+		}
+	}
 	calendar, err := u.primaryCalendar()
 	if err != nil {
 		return "", err
 	}
 	made, err := post[struct{ Event event }](u, e, "calendar/v4/calendars/%s/events", calendar)
-	return "Created " + u.eventLine(made.Event), err
+	created := "Created " + u.eventLine(made.Event)
+	if err != nil || attendees == nil {
+		return created, err
+	}
+	invited, err := u.addAttendees(calendar, made.Event.ID, attendees)
+	if err != nil {
+		return "", fmt.Errorf("the event %s was created, and must not be again, but nobody was invited; use feishu_calendar_invite: %w", made.Event.ID, err)
+	}
+	return created + "\n" + invited, nil
 }

@@ -21,9 +21,8 @@ import (
 )
 
 const (
-	consentLifetime   = 10 * time.Minute
-	maxWaiting        = 20
-	codeScopeNotInApp = 20027
+	consentLifetime = 10 * time.Minute
+	maxWaiting      = 20
 )
 
 // A consent is a person's open invitation to authorise, and the requests that wait for it.
@@ -48,11 +47,6 @@ type request struct {
 
 func (c consent) asker() toolcenter.Caller { return c.Waiting[0].Caller }
 
-// link is where the redirect flow begins.
-func (c consent) link(app App, scopes []string) string {
-	return app.oauth(scopes, false).AuthCodeURL(c.State, oauth2.S256ChallengeOption(c.Verifier))
-}
-
 // askConsent sends the caller a card, unless one that covers the need is open,
 // and records the request to go on with.
 func (s *Service) askConsent(ctx context.Context, app App, call toolcenter.Call, needed []string, spec spec) error {
@@ -72,22 +66,16 @@ func (s *Service) askConsent(ctx context.Context, app App, call toolcenter.Call,
 		return s.consents.Put(ctx, keyOf(who), open)
 	}
 
-	// A scope that the app lacks, or has lost, must not block the rest.
-	bare, least := union(needed, []string{offlineAccess}), g.Scopes
+	wanted := union(g.Scopes, open.Scopes, spec.likely())
 	for _, r := range waiting {
-		least = union(least, bare, r.Needs)
+		wanted = union(wanted, r.Needs)
 	}
-	var next consent
-	var url string
-	for _, scopes := range slices.CompactFunc([][]string{union(least, open.Scopes, spec.likely()), union(least, areaScopes(spec.Area)), least, bare}, slices.Equal) {
-		if next, url, err = begin(ctx, app, scopes); !notInApp(err) {
-			break
-		}
+	scopes, err := s.scopesToAsk(ctx, app, who.Language, needed, wanted)
+	if err != nil {
+		return err
 	}
-	if notInApp(err) {
-		s.reportScopes(app, who.Language, bare)
-		return fmt.Errorf("the app may not ask for the scopes %s; the owner has been told to enable them", strings.Join(needed, ", "))
-	} else if err != nil {
+	next, url, err := begin(ctx, app, scopes)
+	if err != nil {
 		return errors.New("consent cannot be asked for just now: " + refusalOf(err).Description)
 	}
 	next.Waiting = waiting
@@ -96,17 +84,29 @@ func (s *Service) askConsent(ctx context.Context, app App, call toolcenter.Call,
 	}
 	s.await(next)
 	card := words.ConsentCard.In(who.Language, "`"+strings.Join(next.Scopes, "`, `")+"`", url)
-	if next.Verifier != "" && !slices.Equal(next.Scopes, least) { // here only the browser learns that a scope is refused
-		card += "\n\n" + words.ConsentLeast.In(who.Language, next.link(app, least))
-	}
 	if open.State != "" {
 		card += "\n\n" + words.ConsentReplaces.In(who.Language)
 	}
 	return s.options.Host.TellPrivately(ctx, who.Bot, who.User, card, words.Authorise.In(who.Language), url)
 }
 
-func notInApp(err error) bool {
-	return err != nil && (refusalOf(err).Name == "invalid_scope" || refusalOf(err).Code == codeScopeNotInApp)
+// scopesToAsk returns the needed scopes, and those of the wanted that the app has.
+// One that it lacks would fail the whole consent, on a page that only the person sees.
+func (s *Service) scopesToAsk(ctx context.Context, app App, language string, needed, wanted []string) ([]string, error) {
+	enabled, err := app.API.Scopes(ctx, feishuapi.UserScope)
+	if err != nil {
+		s.options.Logger.Warn("a Feishu app's scopes could not be listed, so only what is needed is asked for", "connector", app.Config.Name(), "err", err)
+		return union(needed, []string{offlineAccess}), nil
+	}
+	if missing := (grant{Scopes: enabled}).lacks(needed); len(missing) > 0 {
+		s.reportScopes(app, language, missing)
+		return nil, fmt.Errorf("the app may not ask for the scopes %s; the owner has been told to enable them", strings.Join(missing, ", "))
+	}
+	if !slices.Contains(enabled, offlineAccess) { // the grant will last only two hours
+		s.reportScopes(app, language, []string{offlineAccess})
+	}
+	all := union(needed, wanted, []string{offlineAccess})
+	return slices.DeleteFunc(all, func(scope string) bool { return !slices.Contains(enabled, scope) }), nil
 }
 
 // begin starts the device flow, or the redirect flow if the app has a URL for it.
@@ -114,7 +114,7 @@ func begin(ctx context.Context, app App, scopes []string) (c consent, url string
 	c = consent{State: rand.Text(), Scopes: scopes, Expires: time.Now().Add(consentLifetime)}
 	if app.Config.RedirectURL != "" {
 		c.Verifier = oauth2.GenerateVerifier()
-		return c, c.link(app, scopes), nil
+		return c, app.oauth(scopes, false).AuthCodeURL(c.State, oauth2.S256ChallengeOption(c.Verifier)), nil
 	}
 	device, err := app.oauth(scopes, true).DeviceAuth(app.withClient(ctx))
 	if err == nil && device.DeviceCode == "" {
@@ -245,6 +245,10 @@ func (s *Service) accept(ctx context.Context, c *consent, token *oauth2.Token) e
 	}
 	if err := s.saveGrant(who, grant{Token: token, Scopes: c.Scopes, Device: c.DeviceCode != ""}); err != nil {
 		return err
+	}
+	select {
+	case s.newGrant <- struct{}{}:
+	default:
 	}
 	c.Granted = true
 	return s.consents.Put(ctx, keyOf(who), *c)

@@ -61,6 +61,8 @@ type Service struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	waiting sync.WaitGroup
+	// newGrant wakes KeepAlive.
+	newGrant chan struct{}
 
 	// locks order what is done with one identity's grant and consent. Identities share them by hash.
 	locks [64]sync.Mutex
@@ -71,7 +73,7 @@ type Service struct {
 
 // New returns a service that is waiting for no consent yet.
 func New(o Options) *Service {
-	s := &Service{options: o, polls: map[string]context.CancelFunc{}, told: map[string]time.Time{},
+	s := &Service{options: o, polls: map[string]context.CancelFunc{}, told: map[string]time.Time{}, newGrant: make(chan struct{}, 1),
 		grants:   store.Vault[grant]{Store: o.Store, Box: o.Box, Kind: "feishu-grant"},
 		consents: store.Vault[consent]{Store: o.Store, Box: o.Box, Kind: "feishu-consent"}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
@@ -168,13 +170,13 @@ func areaScopes(areas ...string) (scopes []string) {
 // likely returns the scopes that a request which begins with the tool may come
 // to need, so that one consent serves it to the end.
 func (spec spec) likely() []string {
-	switch content := []string{"doc", "bitable", "sheet"}; {
-	case slices.Contains(content, spec.Area) || slices.Contains(spec.Scopes, scopeSearch):
+	if content := []string{"doc", "bitable", "sheet"}; slices.Contains(content, spec.Area) || slices.Contains(spec.Scopes, scopeSearch) {
 		return union(areaScopes(append(content, spec.Area)...), []string{scopeSearch, scopeFindPeople})
-	case spec.Area == "drive" || spec.Area == "task":
-		return union(areaScopes(spec.Area), []string{scopeFindPeople})
 	}
-	return areaScopes(spec.Area)
+	if spec.Area == "wiki" {
+		return areaScopes(spec.Area)
+	}
+	return union(areaScopes(spec.Area), []string{scopeFindPeople})
 }
 
 // lacking is a call that needs the person's consent to these scopes.

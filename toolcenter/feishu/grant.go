@@ -28,12 +28,16 @@ const (
 // or that its user has lost the app. Any other failure keeps the grant.
 var deadRefreshCodes = []int{20026, 20037, 20064, 20073, 20074, 20010}
 
-// A grant is one person's tokens for one app.
+// A grant is one person's tokens for one app. One that has lapsed keeps only
+// its scopes, to be asked for again.
 type grant struct {
 	Token  *oauth2.Token `json:"token"`
 	Scopes []string      `json:"scopes"`
 	// Device says which token endpoint issued it.
 	Device bool `json:"device,omitempty"`
+	// The refresh token lapses RefreshSeconds after it was Issued.
+	Issued         time.Time `json:"issued,omitzero"`
+	RefreshSeconds int64     `json:"refreshSeconds,omitempty"`
 }
 
 func (g grant) lacks(scopes []string) []string {
@@ -110,6 +114,8 @@ func (s *Service) saveGrant(c toolcenter.Caller, g grant) error {
 	if granted, _ := g.Token.Extra("scope").(string); granted != "" {
 		g.Scopes = strings.Fields(granted)
 	}
+	seconds, _ := g.Token.Extra("refresh_token_expires_in").(float64)
+	g.Issued, g.RefreshSeconds = time.Now(), int64(seconds)
 	s.options.Redactor.Add(g.Token.AccessToken, g.Token.RefreshToken)
 	return s.grants.Put(context.Background(), keyOf(c), g)
 }
@@ -139,7 +145,7 @@ func (s *Service) accessToken(ctx context.Context, app App, c toolcenter.Caller,
 	if r := refusalOf(err); r.temporary || !slices.Contains(deadRefreshCodes, r.Code) && r.Name != "invalid_grant" {
 		return "", errors.New("the authorisation could not be renewed just now, and is kept; try again later (" + r.Description + ")")
 	}
-	return "", errors.Join(lacking(union(scopes, g.Scopes)), s.grants.Delete(ctx, keyOf(c)))
+	return "", errors.Join(lacking(scopes), s.grants.Put(ctx, keyOf(c), grant{Scopes: g.Scopes}))
 }
 
 // Command runs /auth, which shows the caller's grant, and "/auth revoke".
