@@ -154,6 +154,7 @@ var pieces = rapid.OneOf(
 	rapid.SampledFrom([]string{"\n# ", "\n> ", "\n- ", "\n  - ", "\n    - ", "\n1. ", "\n   7. ", "\n- [x] ", "\n```\n", "\n```go\n", "\n```", "\n~~~\n", "\n---\n",
 		"\n| а | б |\n|---|:-:|\n", "| в | г |\n", "| д | е | ж |\n", "](https://example.com/a_(b)?c=1&d=2)", "](tg://user?id=1)", "![", "<https://example.com>",
 		"<b>", "</b>", "<br>", "\n<div>", "<!--", "-->", `<at id=all></at>`, `<at user_id="all">`, "@_all", "&amp;", "&#60;", "&lt;"}),
+	rapid.SampledFrom([]string{"https://example.com/", "__x__", "$", "$$", "\n$$\n", `\(`, `\)`, `\[`, `\]`, `\x`, "\n3. ", "\n2) "}),
 )
 
 var answers = rapid.Custom(func(t *rapid.T) string {
@@ -198,6 +199,7 @@ func TestPathologicalInput(t *testing.T) {
 	for name, source := range map[string]string{
 		"styles": fill("*a* "), "open emphasis": fill("*a _b "), "unmatched": fill("a** b_ *c "), "brackets": fill("["), "open links": fill("[a]("),
 		"nested links": fill("![") + fill("](http://a)"), "quotes": fill(">") + "a", "lists": fill("- ") + "a", "items": fill("- a\n"),
+		"dollars": fill("$a "), "formulas": fill(`\(`), "addresses": fill("*a http://_ "), "backslashes": fill(`\.`), "numbers": fill("7. a\n"),
 		"ticks": "`` " + fill("`") + " ``", "at tags": "```\n" + fill("<at "), "word": fill("字"), "escapes": "# " + fill("<"),
 		"wide table":  fill("|a")[:size/4] + "\n" + fill("|-")[:size/4] + "\n" + fill("b\n"),
 		"long header": "|" + fill("a") + "|\n|-|\n" + fill("b\n"), "long table": "|a|b|\n|-|-|\n" + fill("|1|2|\n"), "tables": fill("|a|\n|-|\n\n"),

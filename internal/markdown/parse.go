@@ -3,7 +3,6 @@
 package markdown
 
 import (
-	"fmt"
 	"html"
 	"regexp"
 	"strings"
@@ -83,18 +82,24 @@ type walker struct {
 	// The list item that the next block starts.
 	marker string
 	tight  bool
+	// spelled makes the marker a part of the text, where no platform can renumber it.
+	spelled bool
 }
 
 func (w *walker) add(b Block) {
 	if b.Kind != Table && w.marker == "" && strings.TrimSpace(plain(b.Spans)) == "" {
 		return
 	}
-	marker, tight := w.marker, w.tight
-	if w.marker, w.tight = "", false; marker != "" && b.Kind != Paragraph {
-		w.doc = append(w.doc, Block{Quote: b.Quote, Depth: b.Depth, Marker: marker, Tight: tight})
-		marker, tight = "", true
+	if w.marker != "" && b.Kind != Paragraph { // the marker gets a line of its own
+		w.add(Block{Quote: b.Quote, Depth: b.Depth})
+		w.tight = true
 	}
-	b.Marker, b.Tight = marker, tight
+	b.Marker, b.Tight = w.marker, w.tight
+	if w.spelled {
+		b.Spans = append([]Span{{Text: b.Marker}}, b.Spans...)
+		b.Marker, b.Depth = "", b.Depth-1
+	}
+	w.marker, w.tight, w.spelled = "", false, false
 	w.doc = append(w.doc, b)
 }
 
@@ -142,16 +147,15 @@ func (w *walker) list(list *ast.List, in Block) {
 		w.add(in)
 	}
 	in.Depth++
-	number := list.Start
-	for item := list.FirstChild(); item != nil; item = item.NextSibling() {
-		w.marker, w.tight = bullet, list.IsTight && (in.Depth > 1 || item != list.FirstChild())
-		if list.IsOrdered() {
-			w.marker = fmt.Sprintf("%d. ", number)
-			number++
-		}
-		if w.children(item, in); w.marker != "" {
+	all, irregular := markers(list)
+	item := list.FirstChild()
+	for i, marker := range all {
+		w.marker, w.spelled, w.tight = marker, irregular, list.IsTight && (in.Depth > 1 || i > 0)
+		w.children(item, in)
+		if w.marker != "" {
 			w.add(in)
 		}
+		item = item.NextSibling()
 	}
 }
 
@@ -223,6 +227,8 @@ func (w *walker) inlines(spans []Span, parent ast.Node, in Span) []Span {
 				text += "\n"
 			}
 			spans = appendSpan(spans, s, text)
+		case *ast.String:
+			spans = appendSpan(spans, s, string(n.Value))
 		case *east.TaskCheckBox:
 			spans = appendSpan(spans, s, map[bool]string{true: "☑ ", false: "☐ "}[n.IsChecked])
 		case *ast.AutoLink:

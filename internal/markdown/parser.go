@@ -28,6 +28,9 @@ var markdownParser = parser.NewParser(
 		util.Prioritized(bounded{parser.NewCodeSpanParser()}, 100),
 		util.Prioritized(bounded{parser.NewLinkParser()}, 200),
 		util.Prioritized(bounded{parser.NewAutoLinkParser()}, 300),
+		util.Prioritized(bounded{addressParser{}}, 400),
+		util.Prioritized(bounded{formulaParser{}}, 410),
+		util.Prioritized(bounded{backslashParser{}}, 420),
 		util.Prioritized(bounded{emphasisParser{}}, 500),
 	),
 	// Link reference definitions are left as text, since dropping them would lose a list of sources.
@@ -38,11 +41,14 @@ var markdownParser = parser.NewParser(
 func blockParsers() []util.PrioritizedValue {
 	all := parser.DefaultBlockParsers()
 	for i, p := range all {
-		if p.Value == parser.NewBlockquoteParser() || p.Value == parser.NewListParser() {
+		switch p.Value {
+		case parser.NewBlockquoteParser(), parser.NewListParser():
 			all[i].Value = shallow{p.Value.(parser.BlockParser)}
+		case parser.NewListItemParser():
+			all[i].Value = numbered{p.Value.(parser.BlockParser)}
 		}
 	}
-	return all
+	return append(all, util.Prioritized(displayParser{}, 750))
 }
 
 type shallow struct{ parser.BlockParser }

@@ -143,9 +143,15 @@ func (d Doc) Markdown() string {
 		case b.Marker == "":
 			block = inlineMarkdown(b.Spans)
 		default:
-			items = slices.DeleteFunc(items, func(open Block) bool { return open.Depth >= b.Depth })
-			items = append(items[:min(len(items), maxIndent)], b)
-			block = itemMarkdown(items)
+			level := 0
+			for level < min(len(items), maxIndent) && items[level].Depth < b.Depth {
+				level++
+			}
+			if level < len(items) && miscounts(items[level], b) { // a paragraph ends that list
+				block = "\n" + itemMarkdown(append(items[:level:level], Block{})) + "\n\n"
+			}
+			items = append(items[:level], b)
+			block += itemMarkdown(items)
 		}
 		if b.Quote {
 			block = "> " + strings.ReplaceAll(block, "\n", "\n> ")
@@ -205,7 +211,7 @@ func escapeMarkdown(s string) string {
 func inlineMarkdown(spans []Span) string {
 	var out strings.Builder
 	marked := false // the output ends with a mark, which the next must not touch
-	for _, s := range spans {
+	for _, s := range linkAddresses(spans) {
 		var pieces []string
 		for line := range strings.SplitSeq(s.Text, "\n") {
 			pieces = append(pieces, s.markdown(line))
@@ -218,6 +224,31 @@ func inlineMarkdown(spans []Span) string {
 		marked = strings.LastIndexAny(piece, "*~`") == len(piece)-1
 	}
 	return indentation.ReplaceAllString(strings.Trim(out.String(), " \t\n"), "\n")
+}
+
+var scheme = regexp.MustCompile(`https?://`)
+
+// linkAddresses makes a link of each bare address that escaping changes, since
+// a renderer would end the address at the first escape.
+func linkAddresses(spans []Span) (out []Span) {
+	for _, s := range spans {
+		for from := 0; s.Link == "" && s.Style&Code == 0; {
+			at := scheme.FindStringIndex(s.Text[from:])
+			if at == nil {
+				break
+			}
+			start := from + at[0]
+			from = start + addressLength(s.Text[start:])
+			if address := s.Text[start:from]; len(address) <= maxLink && escapeMarkdown(address) != address {
+				out = append(appendSpan(out, s, s.Text[:start]), Span{Text: address, Style: s.Style, Link: address})
+				s.Text, from = s.Text[from:], 0
+			}
+		}
+		if s.Text != "" {
+			out = append(out, s)
+		}
+	}
+	return out
 }
 
 // indentation is not shown, and after a blank line would start a code block.
