@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"hash/maphash"
-	"mime"
-	"path"
 	"slices"
 	"strings"
 
@@ -16,7 +13,6 @@ import (
 	"github.com/parley/parley/internal/words"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
-	"github.com/parley/parley/toolcenter/workspace"
 )
 
 const maxParallelCalls = 8
@@ -118,25 +114,13 @@ func (t *turn) logResult(ctx context.Context, call sessions.Block, result toolce
 	if result.IsError {
 		result.Send = nil
 	}
-	var images sessions.Content
-	notes := []string{cmp.Or(result.Text, string(result.Structured))}
-	for _, m := range result.Media {
-		name, inWorkspace := strings.CutPrefix(m.URI, workspace.Mount+"/")
-		if !inWorkspace {
-			var err error
-			if name, err = t.options.Workspaces.Add(t.caller.Conversation, "results", mediaName(call.Name, m), m.Data); err != nil {
-				return err
-			}
-			notes = append(notes, fmt.Sprintf("[%s, %d bytes, saved as %s]", m.Type, len(m.Data), name))
-		}
-		if strings.HasPrefix(m.Type, "image/") {
-			if images = append(images, sessions.Block{Type: sessions.BlockImage, Path: name}); !inWorkspace {
-				result.Send = append(result.Send, name)
-			}
-		}
+	files, err := t.keepMedia(ctx, call.Name, result.Media)
+	if err != nil {
+		return err
 	}
-	entry := resultEntry(call.ID, strings.Join(notes, "\n"), result.IsError)
-	entry.Message.Content = append(entry.Message.Content, images...)
+	result.Send = append(result.Send, files.toSend...)
+	entry := resultEntry(call.ID, strings.Join(append([]string{resultText(result)}, files.notes...), "\n"), result.IsError)
+	entry.Message.Content = append(entry.Message.Content, files.images...)
 	if result.Personal {
 		entry.PrivateTo = t.caller.Person
 	}
@@ -156,17 +140,6 @@ func (t *turn) logResult(ctx context.Context, call sessions.Block, result toolce
 		}
 	}
 	return t.append(entry)
-}
-
-func mediaName(tool string, m toolcenter.Media) string {
-	if name := path.Base(m.URI); path.Ext(name) != "" {
-		return name
-	}
-	_, subtype, _ := strings.Cut(m.Type, "/")
-	if extensions, _ := mime.ExtensionsByType(m.Type); len(extensions) > 0 && !slices.Contains(extensions, "."+subtype) {
-		return tool + extensions[0]
-	}
-	return tool + "." + cmp.Or(subtype, "bin")
 }
 
 func (t *turn) send(ctx context.Context, file string) error {

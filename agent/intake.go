@@ -1,21 +1,20 @@
 package agent
 
 import (
-	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
-	"io"
+	"fmt"
 	"net/http"
-	"os/exec"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/parley/parley/internal/document"
 	"github.com/parley/parley/internal/text"
 	"github.com/parley/parley/internal/words"
 	"github.com/parley/parley/sessions"
-	"github.com/parley/parley/toolcenter/workspace"
 )
 
 const (
@@ -47,7 +46,7 @@ func (t *turn) logMessage(ctx context.Context) error {
 		if err != nil {
 			name := cmp.Or(a.Name, "an attachment")
 			blocks = append(blocks, note("%s could not be read: %v", name, err))
-			unread = append(unread, words.Unreadable.In(t.caller.Language, text.Code(name), t.options.Redact(err.Error())))
+			unread = append(unread, words.Unreadable.In(t.caller.Language, text.Code(name), t.whyUnread(err)))
 		}
 		content, quotes, pending = append(content, blocks...), append(quotes, fetched.Quote), append(pending, fetched.Attachments...)
 	}
@@ -94,57 +93,67 @@ func (t *turn) readAttachment(ctx context.Context, a Attachment, data []byte) (_
 		}
 	}
 	content := sessions.Content{note("attached: %s, %d bytes", saved, len(data))}
-	kind := http.DetectContentType(data)
-	readable, isText := text.FromBytes(data)
+	var read sessions.Content
 	switch {
 	case a.Kind == Voice && t.settings.Transcribe == nil:
-		return content, refusal(t.caller, words.NoSpeech)
+		err = refusal(t.caller, words.NoSpeech)
 	case a.Kind == Voice:
 		heard, err := t.settings.Transcribe(ctx, a.Name, data)
 		if err != nil {
 			return content, err
 		}
 		return sessions.Content{note("a voice message, transcribed"), {Type: sessions.BlockText, Text: heard}}, nil
-	case kind == "application/pdf" && takesPDF(t.settings.Models[t.models()[0]]):
-		return append(content, sessions.Block{Type: sessions.BlockDocument, Path: saved}), nil
-	case kind == "application/pdf":
-		if readable, err = t.pdfText(ctx, data); err != nil {
-			return content, err
-		}
-		if saved, err = t.options.Workspaces.Add(t.caller.Conversation, "attachments", saved+".txt", []byte(readable)); err != nil {
-			return content, errors.New(storageCause(err, t.caller.Language))
-		}
-	case slices.Contains(mediaTypes, kind):
-		return append(content, sessions.Block{Type: sessions.BlockImage, Path: saved}), nil
-	case !isText:
-		return append(content, note("it is not text, so only tools can look into it")), nil
+	case http.DetectContentType(data) == "application/pdf" && takesPDF(t.settings.Models[t.models()[0]]):
+		read = sessions.Content{{Type: sessions.BlockDocument, Path: saved}}
+	case document.PictureType(data) != "":
+		read, err = t.readPicture(ctx, saved, data)
+	default:
+		read, err = t.readText(ctx, saved, data)
 	}
-	content = append(content, sessions.Text(text.Fence("", text.Head(readable, inlineBytes)))...)
-	if len(readable) > inlineBytes {
+	return append(content, read...), err
+}
+
+// readText returns the start of a workspace file's text.
+func (t *turn) readText(ctx context.Context, saved string, data []byte) (sessions.Content, error) {
+	read, err := document.Read(ctx, document.Source{Data: data})
+	if err != nil {
+		return nil, err
+	}
+	content := sessions.Text(read.Noted(text.Fence("", text.Head(read.Body, inlineBytes))))
+	if read.Guessed != "" {
+		content = append(content, note("if that looks wrong, read_file takes another encoding"))
+	}
+	if len(read.Body) > inlineBytes {
 		content = append(content, note("that is only the start; read_file has all of %s", saved))
+	}
+	if read.Cut {
+		return content, refusal(t.caller, words.TextCut, text.Size(document.MaxTextBytes))
 	}
 	return content, nil
 }
 
-func (t *turn) pdfText(ctx context.Context, pdf []byte) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, "pdftotext", "-layout", "-enc", "UTF-8", "-", "-")
-	cmd.Stdin, cmd.Env = bytes.NewReader(pdf), []string{}
-	stdout, err := cmd.StdoutPipe()
-	if err == nil {
-		err = cmd.Start()
-	}
+// readPicture returns a workspace picture as models take it. The original stays as it is.
+func (t *turn) readPicture(ctx context.Context, saved string, data []byte) (sessions.Content, error) {
+	picture, err := document.Fit(ctx, data)
 	if err != nil {
-		return "", refusal(t.caller, words.NoPDFReader)
+		return nil, err
 	}
-	out, _ := io.ReadAll(io.LimitReader(stdout, workspace.MaxFileBytes)) // what was read decides
-	cancel()
-	_ = cmd.Wait()
-	if len(bytes.TrimSpace(out)) == 0 {
-		return "", refusal(t.caller, words.NoTextInPDF)
+	if picture.Changed {
+		sum := sha256.Sum256(data) // a picture that is read again makes no second copy
+		saved = fmt.Sprintf("scaled/%x.%s", sum[:8], strings.TrimPrefix(picture.Type, "image/"))
+		if err := t.options.Workspaces.Write(t.caller.Conversation, saved, picture.Data); err != nil {
+			return nil, errors.New(storageCause(err, t.caller.Language))
+		}
 	}
-	return string(out), nil
+	return sessions.Content{{Type: sessions.BlockImage, Path: saved}}, nil
+}
+
+// whyUnread words a failure to read a file for the person.
+func (t *turn) whyUnread(err error) string {
+	if problem, ok := errors.AsType[*document.Problem](err); ok {
+		return problem.In(t.caller.Language)
+	}
+	return t.options.Redact(err.Error())
 }
 
 var noMarkup = strings.NewReplacer("<", "", ">", "", `"`, "")

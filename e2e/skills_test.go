@@ -44,3 +44,27 @@ func TestSkillsAreReadOnUseAndReloadedOnSave(t *testing.T) {
 	w.must(os.RemoveAll(filepath.Join(w.dir, "skills/invoice")))
 	w.eventually("the removal", func() bool { return !prompted("invoice")() })
 }
+
+func TestSkillsWithFreeNamesAndInNestedFolders(t *testing.T) {
+	w := newWorld(t)
+	w.write("skills/trip/SKILL.md", "---\nname: Trip Costs\ndescription: Adds up a trip.\n---\nUse the rates.")
+	w.write("skills/trip/examples/SKILL.md", "---\nname: sample\ndescription: Only a sample.\n---\n")
+	w.write("skills/office/minutes/SKILL.md", "---\ndescription: Writes minutes.\n---\nList the decisions.")
+	w.write("skills/empty/notes.md", "")
+	w.must(os.Symlink("..", filepath.Join(w.dir, "skills/office/minutes/loop")))
+	c := w.quietChat()
+	w.contains(c.ask(`use_skill {"name":"Trip Costs"}`), "Use the rates.")
+	w.contains(c.ask(`use_skill {"name":"trip-costs"}`), "Use the rates.")
+	w.contains(c.ask(`use_skill {"name":"minutes"}`), "List the decisions.")
+	w.contains(w.lastRequest().System, "- Trip Costs: Adds up a trip.", "- minutes: Writes minutes.")
+	w.lacks(w.lastRequest().System, "Only a sample.")
+	status := w.run("status")
+	w.contains(status, "empty is skipped")
+	w.lacks(status, "office is skipped")
+
+	w.write("skills/office/letters/formal/SKILL.md", "---\nname: Letters: formal\ndescription: Writes letters.\n---\n")
+	w.eventually("a skill saved deeper down", func() bool {
+		c.ask("hello")
+		return strings.Contains(w.lastRequest().System, "- Letters: formal: Writes letters.")
+	})
+}

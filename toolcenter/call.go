@@ -197,12 +197,16 @@ func (c *Center) run(ctx context.Context, t *Tool, call Call, timeout time.Durat
 
 // contain caps a result and keeps secrets out of it.
 func (c *Center) contain(r Result) Result {
+	data := c.options.Redact(string(r.Structured))
+	r.Structured = nil
+	if len(data) <= maxResultBytes && json.Valid([]byte(data)) {
+		r.Structured = json.RawMessage(data)
+	} else if data != "" { // as text, it can be cut
+		r.Text = strings.TrimPrefix(r.Text+"\n"+data, "\n")
+	}
 	r.Text = strings.ToValidUTF8(c.options.Redact(r.Text), "\ufffd")
 	if len(r.Text) > maxResultBytes {
 		r.Text = text.Head(r.Text, maxResultBytes) + "\n[cut at the result limit of " + text.Size(maxResultBytes) + "]"
-	}
-	if r.Structured = json.RawMessage(c.options.Redact(string(r.Structured))); len(r.Structured) > maxResultBytes || !json.Valid(r.Structured) {
-		r.Structured = nil
 	}
 	room := maxMediaBytes
 	for i, m := range r.Media {

@@ -101,7 +101,8 @@ type Call struct {
 type Result struct {
 	Text    string
 	IsError bool
-	// Structured is the same result as JSON, if the tool has one.
+	// Structured is the result as JSON, if the tool has one. The model gets it
+	// after Text, unless Text repeats it.
 	Structured json.RawMessage
 	// Media are images and other files that came with the result.
 	Media []Media

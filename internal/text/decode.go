@@ -2,44 +2,87 @@ package text
 
 import (
 	"bytes"
-	"encoding/binary"
-	"unicode/utf16"
+	"cmp"
+	"fmt"
+	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/simplifiedchinese"
+	"github.com/wlynxg/chardet"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// Decode turns a file as editors save it (UTF-8 or UTF-16, with or without a
-// byte order mark) into UTF-8 without one.
+// Decode turns a file in UTF-8 or UTF-16 into UTF-8 without a byte order mark.
+// Bytes in any other encoding come back as they are.
 func Decode(data []byte) []byte {
-	var order binary.ByteOrder
+	decoded, _, _ := transform.Bytes(unicode.BOMOverride(unmarked(data).NewDecoder()), data) // these decoders take any bytes
+	return bytes.TrimLeft(decoded, "\ufeff")
+}
+
+// unmarked is the encoding of a file that has no byte order mark. Config files
+// in UTF-16 need none, if they start with an ASCII character.
+func unmarked(data []byte) encoding.Encoding {
 	switch {
-	case len(data) < 2 || len(data)%2 == 1:
-	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:
-		order = binary.LittleEndian
-	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0 && data[1] != 0:
-		order = binary.BigEndian
+	case len(data) < 2 || len(data)%2 == 1 || (data[0] == 0) == (data[1] == 0):
+		return encoding.Nop
+	case data[0] == 0:
+		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
 	}
-	if order != nil {
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		data = []byte(string(utf16.Decode(units)))
-	}
-	return bytes.TrimLeft(data, "\ufeff")
+	return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
 }
 
 // FromBytes decodes a text file as editors save it, and reports whether it is one.
-func FromBytes(data []byte) (string, bool) {
+// guessed names the encoding, if it was neither UTF-8 nor marked.
+func FromBytes(data []byte) (content, guessed string, isText bool) {
+	guessed, _ = htmlindex.Name(unmarked(data)) // Nop has no name
 	data = Decode(data)
-	if bytes.IndexByte(data, 0) >= 0 || bytes.HasPrefix(data, []byte("%PDF-")) {
-		return "", false
+	if bytes.IndexByte(data, 0) >= 0 {
+		return "", "", false
 	}
-	if !utf8.Valid(data) { // Chinese Windows saves text and CSV like this
-		if decoded, err := simplifiedchinese.GB18030.NewDecoder().Bytes(data); err == nil && !bytes.ContainsRune(decoded, utf8.RuneError) {
-			data = decoded
+	if utf8.Valid(data) {
+		return string(data), guessed, true
+	}
+	likeliest, err := lookUp(chardet.Detect(sample(data)).Charset)
+	if err != nil {
+		return "", "", false
+	}
+	guessed, _ = htmlindex.Name(likeliest) // it came from that index
+	data, err = likeliest.NewDecoder().Bytes(data)
+	return string(data), guessed, err == nil
+}
+
+// sampleBytes is how much text the detector judges by.
+const sampleBytes = 8 << 10
+
+// sample repeats the lines that are not ASCII. The detector passes over GBK
+// until it has seen several characters, and a table may have just one name in it.
+func sample(data []byte) (lines []byte) {
+	for line := range bytes.Lines(data) {
+		first := bytes.IndexFunc(line, func(r rune) bool { return r >= utf8.RuneSelf })
+		if first >= 0 && len(lines) < sampleBytes {
+			lines = append(lines, line[max(0, first-100):min(len(line), first+sampleBytes)]...)
+			lines = append(lines, '\n')
 		}
 	}
-	return string(data), true
+	return bytes.Repeat(lines, 1+sampleBytes/len(lines))
+}
+
+// aliases are names that the web's index lacks, or gives to a smaller set of characters.
+var aliases = map[string]string{"gb2312": "gb18030", "gbk": "gb18030", "cp936": "gb18030",
+	"cp932": "shift_jis", "cp949": "euc-kr", "cp950": "big5", "latin-1": "latin1"}
+
+func lookUp(label string) (encoding.Encoding, error) {
+	return htmlindex.Get(cmp.Or(aliases[strings.ToLower(label)], label))
+}
+
+// DecodeAs reads text in the encoding that a label such as "gbk" or "latin1" names.
+func DecodeAs(data []byte, label string) (string, error) {
+	named, err := lookUp(label)
+	if err != nil {
+		return "", fmt.Errorf("there is no encoding %q; use a name such as utf-8, windows-1252, gbk or shift_jis", label)
+	}
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(named.NewDecoder()), data)
+	return string(decoded), err
 }

@@ -115,7 +115,7 @@ var (
 	NoSpeech      = Phrase{"no transcription service is set up", "未配置语音转写服务"}
 	KindUnknown   = Phrase{"this kind of message is not supported", "不支持这种消息类型"}
 	TooManyFiles  = Phrase{"one message may have %d attachments at most", "一条消息最多只能有 %d 个附件"}
-	NoPDFReader   = Phrase{"this model takes no PDFs, and pdftotext (poppler-utils) is not installed on the server", "此模型不支持 PDF，且服务器未安装 pdftotext（poppler-utils）"}
+	NoPDFReader   = Phrase{"pdftotext (poppler-utils) is not installed on the server", "服务器未安装 pdftotext（poppler-utils）"}
 	NoTextInPDF   = Phrase{"no text could be taken from it; it may be a scan, damaged or locked", "无法提取文字，可能是扫描件、已损坏或已加密"}
 	QuotedMessage = Phrase{"the quoted message", "被引用的消息"}
 	FileNotSent   = Phrase{"I could not send %s: %s.", "无法发送 %s：%s。"}

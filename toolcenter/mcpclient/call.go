@@ -113,7 +113,7 @@ func (s *server) caller(name string) func(context.Context, toolcenter.Call) (too
 			params.SetProgressToken(active.token)
 			reply, err := session.CallTool(ctx, params)
 			if err == nil {
-				result = convert(reply)
+				result = convert(ctx, reply)
 			}
 			return err
 		})
@@ -177,7 +177,7 @@ func (s *server) readResource(ctx context.Context, call toolcenter.Call, in read
 		}
 		var texts []string
 		for _, r := range reply.Contents {
-			texts = addResource(&result, texts, r)
+			texts = addResource(ctx, &result, texts, r)
 		}
 		result.Text = strings.Join(texts, "\n")
 		return nil

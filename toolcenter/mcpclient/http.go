@@ -125,7 +125,7 @@ func (t *webTransport) send(req *http.Request) (*http.Response, error) {
 		case err != nil:
 			return nil, unreachable{errors.New("the server cannot be reached: " + outbound.Explain(err))}
 		case resp.StatusCode != http.StatusUnauthorized && !strings.Contains(resp.Header.Get("WWW-Authenticate"), "insufficient_scope"):
-			return resp, nil
+			return shieldBody(resp), nil
 		}
 		_ = resp.Body.Close()
 		if token == "" || refused != "" || resp.StatusCode != http.StatusUnauthorized {

@@ -197,7 +197,7 @@ func (r *messageReader) Read(p []byte) (int, error) {
 		}
 		line := r.lines.Bytes()
 		if start := bytes.IndexByte(line, '{'); start >= 0 && isMessage(line[start:]) {
-			line, r.rest = line[:start], append(bytes.Clone(bytes.TrimSpace(line[start:])), '\n')
+			line, r.rest = line[:start], append(shield(bytes.Clone(bytes.TrimSpace(line[start:]))), '\n')
 		}
 		if len(bytes.TrimSpace(line)) > 0 {
 			fmt.Fprintf(r.noise, "%s\n", line)

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"regexp"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/parley/parley/internal/text"
 )
@@ -20,9 +19,9 @@ var (
 // Split cuts a Markdown file into notes: one for each paragraph or top-level
 // list item, led by the heading that it stands under.
 func Split(file []byte) (notes []string, err error) {
-	content, isText := text.FromBytes(file)
-	if !isText || !utf8.ValidString(content) {
-		return nil, errors.New("the file is not text in UTF-8, UTF-16 or GB18030; save it as UTF-8")
+	content, _, isText := text.FromBytes(file)
+	if !isText {
+		return nil, errors.New("the file is not text in a known encoding; save it as UTF-8")
 	}
 	content = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(content)
 	var lead string

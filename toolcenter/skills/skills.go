@@ -4,6 +4,7 @@
 package skills
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,15 +19,19 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/parley/parley/internal/document"
 	"github.com/parley/parley/internal/text"
 	"github.com/parley/parley/toolcenter"
 	"github.com/parley/parley/toolcenter/workspace"
 )
 
 const (
-	manifest     = "SKILL.md"
-	toolName     = "use_skill"
-	maxSkills    = 200
+	manifest  = "SKILL.md"
+	toolName  = "use_skill"
+	maxSkills = 200
+	// maxDepth and maxFolders bound the search for skills, which follows links.
+	maxDepth     = 5
+	maxFolders   = 2000
 	maxFileBytes = 1 << 20
 	// maxDescriptionBytes holds the format's 1,024 characters in Chinese too.
 	maxDescriptionBytes = 3 << 10
@@ -69,34 +74,66 @@ func Open(o Options) (*Library, error) {
 	return l, err
 }
 
-func (l *Library) folders() (names []string) {
-	entries, _ := os.ReadDir(l.options.Dir) // a folder that is gone holds no skills
+// subfolders lists the folders in one, by their paths in the library.
+func (l *Library) subfolders(parent string) (names []string) {
+	entries, _ := os.ReadDir(filepath.Join(l.options.Dir, parent)) // a folder that is gone holds no skills
 	for _, e := range entries {
-		if stat, err := os.Stat(filepath.Join(l.options.Dir, e.Name())); err == nil && stat.IsDir() && !strings.HasPrefix(e.Name(), ".") {
-			names = append(names, e.Name())
+		name := filepath.Join(parent, e.Name())
+		stat, err := os.Stat(filepath.Join(l.options.Dir, name))
+		if err == nil && stat.IsDir() && !strings.HasPrefix(e.Name(), ".") && e.Name() != "node_modules" {
+			names = append(names, name)
 		}
 	}
 	return names
 }
 
+// folders returns the folders that it looked into, the shallowest first, and those of them that are skills.
+// What is inside a skill belongs to it.
+func (l *Library) folders() (visited, skills []string) {
+	visited = l.subfolders("")
+	for i := 0; i < len(visited); i++ {
+		name := visited[i]
+		if _, err := os.Lstat(filepath.Join(l.options.Dir, name, manifest)); err == nil {
+			skills = append(skills, name)
+		} else if strings.Count(name, string(filepath.Separator))+1 < maxDepth && len(visited) < maxFolders {
+			visited = append(visited, l.subfolders(name)...)
+		}
+	}
+	return visited, skills
+}
+
 // Paths lists the files whose change calls for a [Library.Reload].
 func (l *Library) Paths() []string {
 	paths := []string{filepath.Join(l.options.Dir, manifest)}
-	for _, name := range l.folders() {
+	visited, _ := l.folders()
+	for _, name := range visited {
 		paths = append(paths, filepath.Join(l.options.Dir, name, manifest))
 	}
 	return paths
 }
 
+// barren reports each top folder that leads to no skill.
+func (l *Library) barren(skills []string) (problems []string) {
+	for _, top := range l.subfolders("") {
+		within := func(name string) bool { return name == top || strings.HasPrefix(name, top+string(filepath.Separator)) }
+		if !slices.ContainsFunc(skills, within) {
+			problems = append(problems, fmt.Sprintf("the skill in %s is skipped: no %s was found in it, at most %d folders deep",
+				filepath.Join(l.options.Dir, top), manifest, maxDepth))
+		}
+	}
+	return problems
+}
+
 // Reload reads every skill again. A bad one is reported and skipped.
 func (l *Library) Reload() {
 	var skills []Skill
-	var problems []string
-	for _, name := range l.folders() {
+	_, folders := l.folders()
+	problems := l.barren(folders)
+	for _, name := range folders {
 		skill, _, err := l.read(name)
 		if err == nil && len(skills) == maxSkills {
 			err = fmt.Errorf("the limit is %d skills", maxSkills)
-		} else if err == nil && slices.ContainsFunc(skills, func(other Skill) bool { return other.Name == skill.Name }) {
+		} else if err == nil && slices.ContainsFunc(skills, func(other Skill) bool { return slug(other.Name) == slug(skill.Name) }) {
 			err = fmt.Errorf("another skill has the name %q", skill.Name)
 		}
 		if err != nil {
@@ -123,10 +160,15 @@ func (l *Library) Reload() {
 
 var (
 	frontMatter = text.Pattern(`(?s)^\s*---[\pZ\t]*\n(.*?)\n---[\pZ\t]*(?:\n|$)`)
-	validName   = text.Pattern(`^[\pL\pN][\pL\pN_-]*$`)
+	notInSlug   = text.Pattern(`[^\pL\pN\pM_-]+`)
 	// bareText is a value that people write unquoted although it has a colon.
-	bareText = text.Pattern(`(?m)^(description:)[ \t]+([^"'|>\s].*)$`)
+	bareText = text.Pattern(`(?m)^(name:|description:)[ \t]+([^"'|>\s].*)$`)
 )
+
+// slug is a skill's name as a folder in the sandbox.
+func slug(name string) string {
+	return strings.Join(strings.Fields(notInSlug().ReplaceAllString(name, " ")), "-")
+}
 
 // file reads within one skill's folder, which may itself be a link.
 func (l *Library) file(folder, name string) (string, error) {
@@ -135,8 +177,8 @@ func (l *Library) file(folder, name string) (string, error) {
 		return "", errors.New("the skill has been removed")
 	}
 	data, err := workspace.Dir(filepath.Dir(resolved)).Read(filepath.Base(resolved), name, maxFileBytes)
-	content, isText := text.FromBytes(data)
-	if err != nil || !isText {
+	content, _, isText := text.FromBytes(data)
+	if err != nil || !isText || document.IsFile(data) {
 		return "", fmt.Errorf("it has no text file %s of at most %s", name, text.Size(maxFileBytes))
 	}
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(content), nil
@@ -155,8 +197,11 @@ func (l *Library) read(folder string) (s Skill, body string, err error) {
 	if err := yaml.Unmarshal([]byte(head[1]), &s); err != nil && yaml.Unmarshal([]byte(bareText().ReplaceAllString(head[1], "$1 >-\n  $2")), &s) != nil {
 		return s, "", fmt.Errorf("the top of %s is not valid YAML: %w", manifest, err)
 	}
-	if s.folder, s.Description = folder, text.Line(s.Description, maxDescriptionBytes); !validName().MatchString(s.Name) || utf8.RuneCountInString(s.Name) > 64 || s.Description == "" {
-		return s, "", errors.New("it needs a name of at most 64 letters, digits and hyphens, and a description")
+	s.folder = folder
+	s.Name = text.Line(cmp.Or(s.Name, filepath.Base(folder)), maxDescriptionBytes)
+	s.Description = text.Line(s.Description, maxDescriptionBytes)
+	if slug(s.Name) == "" || utf8.RuneCountInString(s.Name) > 64 || s.Description == "" {
+		return s, "", errors.New("it needs a name of at most 64 characters, with a letter or digit among them, and a description")
 	}
 	return s, strings.TrimSpace(content[len(head[0]):]), nil
 }
@@ -198,7 +243,7 @@ func (l *Library) Instructions(c toolcenter.Caller) (list string) {
 func (l *Library) Mounts(c toolcenter.Caller) map[string]string {
 	mounts := map[string]string{}
 	for _, s := range l.usable(c) {
-		mounts[mount+s.Name] = filepath.Join(l.options.Dir, s.folder)
+		mounts[mount+slug(s.Name)] = filepath.Join(l.options.Dir, s.folder)
 	}
 	return mounts
 }
@@ -211,12 +256,16 @@ type input struct {
 func (l *Library) use(_ context.Context, call toolcenter.Call, in input) (result toolcenter.Result, err error) {
 	skills := l.chosen(call.Caller)
 	i := slices.IndexFunc(skills, func(s Skill) bool { return s.Name == in.Name })
+	if i < 0 { // models write "Trip Costs" as trip-costs
+		i = slices.IndexFunc(skills, func(s Skill) bool { return strings.EqualFold(slug(s.Name), slug(in.Name)) })
+	}
 	if i < 0 {
 		return result, fmt.Errorf("there is no skill named %q", in.Name)
 	}
+	mounted := mount + slug(skills[i].Name)
 	folder := filepath.Join(l.options.Dir, skills[i].folder)
 	if in.File != "" {
-		result.Text, err = l.file(skills[i].folder, strings.TrimPrefix(in.File, mount+in.Name+"/"))
+		result.Text, err = l.file(skills[i].folder, strings.TrimPrefix(in.File, mounted+"/"))
 		return result, err
 	}
 	var files []string
@@ -230,7 +279,7 @@ func (l *Library) use(_ context.Context, call toolcenter.Call, in input) (result
 	})
 	if _, result.Text, err = l.read(skills[i].folder); len(files) > 0 {
 		if l.options.Confined() {
-			folder = mount + in.Name
+			folder = mounted
 		}
 		result.Text += fmt.Sprintf("\n\n[Its files, which the shell finds in %s: %s]", folder, strings.Join(files, ", "))
 	}

@@ -10,7 +10,9 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
+	"github.com/parley/parley/internal/document"
 	"github.com/parley/parley/internal/text"
 	"github.com/parley/parley/toolcenter"
 )
@@ -27,7 +29,7 @@ const (
 func (d Dir) Tools() []toolcenter.Tool {
 	return []toolcenter.Tool{
 		toolcenter.Typed(toolcenter.Tool{Name: "read_file", ReadOnly: true,
-			Description: "Read a text file or image in the workspace."}, d.readFile),
+			Description: "Read a text, PDF, Office or image file in the workspace."}, d.readFile),
 		toolcenter.Typed(toolcenter.Tool{Name: "write_file",
 			Description: "Create or replace a workspace file."}, d.writeFile),
 		toolcenter.Typed(toolcenter.Tool{Name: "edit_file",
@@ -42,27 +44,38 @@ func (d Dir) Tools() []toolcenter.Tool {
 }
 
 type readInput struct {
-	Path   string `json:"path"`
-	Offset int    `json:"offset,omitempty" jsonschema:"first line, from 1"`
-	Limit  int    `json:"limit,omitempty" jsonschema:"number of lines"`
+	Path     string `json:"path"`
+	Offset   int    `json:"offset,omitempty" jsonschema:"first line, from 1"`
+	Limit    int    `json:"limit,omitempty" jsonschema:"number of lines"`
+	Encoding string `json:"encoding,omitempty" jsonschema:"such as gbk"`
 }
 
-func (d Dir) readFile(_ context.Context, call toolcenter.Call, in readInput) (toolcenter.Result, error) {
+func (d Dir) readFile(ctx context.Context, call toolcenter.Call, in readInput) (toolcenter.Result, error) {
 	data, err := d.Read(call.Caller.Conversation, in.Path, MaxFileBytes)
 	if err != nil {
 		return toolcenter.Result{}, err
 	}
-	content, isText := text.FromBytes(data)
-	if kind := http.DetectContentType(data); !isText && strings.HasPrefix(kind, "image/") {
+	if kind := document.PictureType(data); kind != "" {
 		return toolcenter.Result{Text: in.Path + " is an image.", Media: []toolcenter.Media{{Type: kind, URI: Mount + "/" + in.Path, Data: data}}}, nil
-	} else if !isText {
-		return toolcenter.Result{}, fmt.Errorf("%q is not text (%s, %d bytes)", in.Path, kind, len(data))
 	}
+	read, err := document.Read(ctx, document.Source{Data: data, Encoding: in.Encoding})
+	if errors.Is(err, document.ErrKind) {
+		return toolcenter.Result{}, fmt.Errorf("%q is not text (%s, %d bytes); if it is, give its encoding", in.Path, http.DetectContentType(data), len(data))
+	} else if err != nil {
+		return toolcenter.Result{}, fmt.Errorf("%q: %w", in.Path, err)
+	}
+	lines, err := in.lines(read.Body)
+	return toolcenter.Result{Text: read.Noted(lines)}, err
+}
+
+// lines returns the part of a text that was asked for, and says how to go on.
+func (in readInput) lines(content string) (string, error) {
 	first, count := max(in.Offset, 1), cmp.Or(max(in.Limit, 0), defaultLines)
 	var out strings.Builder
 	total := 0
 	for line := range strings.Lines(content) {
-		if total++; total >= first && total-first < count {
+		total++
+		if total >= first && total-first < count {
 			out.WriteString(line)
 		}
 	}
@@ -70,11 +83,11 @@ func (d Dir) readFile(_ context.Context, call toolcenter.Call, in readInput) (to
 	case total == 0:
 		out.WriteString("[the file is empty]")
 	case first > total:
-		return toolcenter.Result{}, fmt.Errorf("%q has only %d lines", in.Path, total)
+		return "", fmt.Errorf("%q has only %d lines", in.Path, total)
 	case total-first >= count:
 		fmt.Fprintf(&out, "[lines %d-%d of %d; go on with offset %d]", first, first+count-1, total, first+count)
 	}
-	return toolcenter.Result{Text: out.String()}, nil
+	return out.String(), nil
 }
 
 type writeInput struct {
@@ -105,6 +118,8 @@ func (d Dir) editFile(_ context.Context, call toolcenter.Call, in editInput) (to
 	}
 	matches := strings.Count(content, in.OldText)
 	switch {
+	case !utf8.Valid(data) && (matches == 0 || len(in.NewText) > utf8.RuneCountInString(in.NewText)):
+		return toolcenter.Result{}, errors.New("the file is not UTF-8 text, so this edit cannot be made in place; write a new file")
 	case in.OldText == "" || matches == 0:
 		return toolcenter.Result{}, errors.New("old_text is not in the file; read it and copy the text exactly")
 	case matches > 1 && !in.All:
@@ -175,9 +190,12 @@ func (d Dir) searchFiles(ctx context.Context, call toolcenter.Call, in searchInp
 		if err != nil {
 			return []string{"[not searched: " + explain(name, err).Error() + "]"}
 		}
-		content, _ := text.FromBytes(data)
+		read, err := document.Read(ctx, document.Source{Data: data})
+		if err != nil && !errors.Is(err, document.ErrKind) {
+			return []string{fmt.Sprintf("[not searched: %q: %v]", name, err)}
+		}
 		number := 0
-		for line := range strings.Lines(content) {
+		for line := range strings.Lines(read.Body) {
 			number++
 			if line = strings.TrimRight(line, "\r\n"); len(found) <= maxMatches && pattern.MatchString(line) {
 				found = append(found, fmt.Sprintf("%s:%d: %s", name, number, text.Clip(line, 300)))
