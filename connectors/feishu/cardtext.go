@@ -15,7 +15,7 @@ import (
 const maxCardDepth = 100
 
 // upgradeNotice is what stands for a 2.0 card wherever its JSON was not asked for.
-var upgradeNotice = regexp.MustCompile(`(?i)^(\[image\]|\s)*(请升级至最新版本客户端|(please )?upgrade (to the latest|your)\b.{0,20}\b(app|client)\b)[^\n]{0,40}$`)
+var upgradeNotice = regexp.MustCompile(`(?i)^(\[image\]|\s)*(请升级至最新版本客户端，以查看内容|(please )?upgrade .{0,30}(app|client).{0,20} to view .{0,20})$`)
 
 // cardText writes a card as Markdown, or returns "" if it has no words. The card
 // may be as it was sent, in either schema, as Feishu parsed it, or as events reduce it.

@@ -39,11 +39,12 @@ func TestCardText(t *testing.T) {
 			"T\nS\n- a\n\n  b\n[image] graph\n| N |\n| --- |\n| 7 |\n[x] paid\nhttps://c.example"},
 		"1.0 as sent": {`{"i18n_elements":{"en_us":[{"tag":"div","fields":[{"text":{"tag":"lark_md","content":"**Due** Friday"}}]},` +
 			`{"tag":"action","actions":[{"tag":"button","text":{"content":"Pay"},"multi_url":{"url":"https://d.example"}}]}]}}`, "**Due** Friday\n[Pay](https://d.example)"},
-		"1.0 as reduced":     {`{"title":"T","elements":[[{"tag":"text","text":"see "},{"tag":"a","text":"this","href":"https://e.example"}],[{"tag":"text","text":"now"}]]}`, "T\nsee [this](https://e.example)\nnow"},
-		"words about a stub": {`{"elements":[[{"tag":"text","text":"Why does it say 请升级至最新版本客户端?"}]]}`, "Why does it say 请升级至最新版本客户端?"},
-		"the stub":           {`{"title":null,"elements":[[{"tag":"img","image_key":"k"},{"tag":"text","text":"请升级至最新版本客户端，以查看内容"}]]}`, ""},
-		"an id alone":        {`{"type":"card","data":{"card_id":"1"}}`, ""},
-		"too deep":           {strings.Repeat(`{"body":`, 200) + `"x"` + strings.Repeat("}", 200), ""},
+		"1.0 as reduced":            {`{"title":"T","elements":[[{"tag":"text","text":"see "},{"tag":"a","text":"this","href":"https://e.example"}],[{"tag":"text","text":"now"}]]}`, "T\nsee [this](https://e.example)\nnow"},
+		"words about a stub":        {`{"elements":[[{"tag":"text","text":"Why does it say 请升级至最新版本客户端?"}]]}`, "Why does it say 请升级至最新版本客户端?"},
+		"the stub":                  {`{"title":null,"elements":[[{"tag":"img","image_key":"k"},{"tag":"text","text":"请升级至最新版本客户端，以查看内容"}]]}`, ""},
+		"a real request to upgrade": {`{"elements":[[{"tag":"text","text":"Please upgrade your app today"}]]}`, "Please upgrade your app today"},
+		"an id alone":               {`{"type":"card","data":{"card_id":"1"}}`, ""},
+		"too deep":                  {strings.Repeat(`{"body":`, 200) + `"x"` + strings.Repeat("}", 200), ""},
 	} {
 		if got := cardText([]byte(c.card)); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)

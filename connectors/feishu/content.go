@@ -129,6 +129,7 @@ func (d *decoder) decode(kind string, raw []byte) {
 		if said := cardText(raw); said != "" {
 			d.out.WriteString("[card]\n" + said)
 		}
+		kind = "card" // as people call it
 	case "location":
 		fmt.Fprintf(&d.out, "[location: %s, %s] %s", c.Latitude, c.Longitude, c.Name)
 	case "sticker", "hongbao", "share_chat", "share_user", "vote", "video_chat":
