@@ -53,7 +53,7 @@ type Entry struct {
 	CallID    string `json:"callId,omitempty"`
 
 	// Model wrote an assistant line, from a prompt whose fixed part hashed to
-	// Prefix. Reasoning and Usage hold only while that hash does.
+	// Prefix. Usage holds only while that hash does, and so does some models' reasoning.
 	Model  string `json:"model,omitempty"`
 	Prefix string `json:"prefix,omitempty"`
 	Usage  Usage  `json:"usage,omitzero"`
@@ -136,7 +136,7 @@ type Block struct {
 	Content   Content `json:"content,omitempty"`
 	IsError   bool    `json:"is_error,omitempty"`
 
-	// Opaque is reasoning or a signature that its provider wants back unchanged.
+	// Opaque is reasoning, a signature or a label that its provider wants back unchanged.
 	Opaque json.RawMessage `json:"opaque,omitempty"`
 }
 
@@ -173,7 +173,7 @@ func (c Content) Of(blockType string) Content {
 
 // MarshalJSON implements [json.Marshaler].
 func (c Content) MarshalJSON() ([]byte, error) {
-	if len(c) == 0 || len(c) == 1 && c[0].Type == BlockText {
+	if len(c) == 0 || len(c) == 1 && c[0].Type == BlockText && len(c[0].Opaque) == 0 {
 		return marshal(c.Text())
 	}
 	return marshal([]Block(c))

@@ -15,7 +15,8 @@ import (
 type Provider interface {
 	// Generate makes one attempt at the next assistant message; the caller
 	// retries. It passes the reply's text so far to onText as it grows. Apart
-	// from ctx's own, its errors are of type [*Error].
+	// from ctx's own, its errors are of type [*Error]. An attempt that failed
+	// may still have a Usage.
 	Generate(ctx context.Context, req Request, onText func(soFar string)) (Response, error)
 }
 
@@ -45,6 +46,8 @@ type Response struct {
 	Usage   sessions.Usage
 	// Cut means that the output limit ended the message.
 	Cut bool
+	// Filtered means that the provider's content filter ended it.
+	Filtered bool
 	// Prepaid means that it is the rest of an earlier response, whose Usage covered it.
 	Prepaid bool
 }
@@ -73,9 +76,22 @@ const (
 	Denied                   // the operator: a wrong key, model name or address, or no credit
 )
 
+// A Cause says why a request was [Denied].
+type Cause string
+
+// The causes that providers name.
+const (
+	WrongKey     Cause = "wrong key"
+	NoCredit     Cause = "no credit"
+	UnknownModel Cause = "unknown model"
+	NoTools      Cause = "no tools" // the same request without tools may work
+)
+
 // An Error is a failed attempt.
 type Error struct {
 	Failure Failure
+	// Cause is set if the failure is Denied and the provider said why.
+	Cause Cause
 	// Status is the HTTP status, if there was one.
 	Status  int
 	Message string

@@ -40,7 +40,7 @@ func generate(ctx context.Context, p model.Provider, messages ...sessions.Messag
 // outcome writes a reply's blocks, or its kind of failure, on one line.
 func outcome(resp model.Response, err error) string {
 	if failure := new(model.Error); errors.As(err, &failure) {
-		return failures[failure.Failure]
+		return strings.TrimSpace(failures[failure.Failure] + " " + string(failure.Cause))
 	} else if err != nil {
 		return "unclassified: " + err.Error()
 	}
@@ -50,6 +50,9 @@ func outcome(resp model.Response, err error) string {
 	}
 	if resp.Cut {
 		parts = append(parts, "cut")
+	}
+	if resp.Filtered {
+		parts = append(parts, "filtered")
 	}
 	if resp.Usage != (sessions.Usage{}) {
 		parts = append(parts, fmt.Sprint(resp.Usage))
@@ -89,6 +92,14 @@ var streams = []struct{ protocol, name, body, want string }{
 	{"chat", "an error inside", events(hi, `{"error":{"code":502,"message":"upstream"}}`), "transient"},
 	{"chat", "an overflow inside", events(`{"error":{"code":"context_length_exceeded"}}`), "overflow"},
 	{"chat", "reasoning in other fields", events(delta(`"reasoning":"hm","content":null`), delta(`"content":[{"type":"thinking","thinking":[]},{"type":"text","text":"hi"}]`), done), "hi"},
+	{"chat", "thinking only in the total", events(hi, `{"usage":{"prompt_tokens":9,"completion_tokens":2,"total_tokens":50}}`, done), "hi | {9 41 0}"},
+	{"chat", "filtered part way", events(hi, piece(`"id":"a",`, "f", `{}`), finish("sensitive")), "hi | filtered"},
+	{"chat", "filtered, with a detail", events(finish("content_filter: PROHIBITED_CONTENT")), "refused"},
+	{"chat", "out of resources part way", events(hi, finish("insufficient_system_resource"), done), "transient"},
+	{"chat", "a network error part way", events(hi, finish("network_error"), done), "transient"},
+	{"chat", "the context fills part way", events(hi, finish("model_length"), done), "hi | cut"},
+	{"chat", "Ollama's reasoning", events(`{"system_fingerprint":"fp_ollama","choices":[{"delta":{"reasoning":"hm"}}]}`, hi, done), `{"reasoning":"hm"} | hi`},
+	{"chat", "Mistral's thinking", events(delta(`"content":[{"type":"thinking","thinking":[{"type":"text","text":"hm"}]}]`), hi, done), `{"thinking_chunk":"hm"} | hi`},
 	{"chat", "empty reasoning is kept", events(delta(`"reasoning_content":""`), hi, done), `{"reasoning_content":""} | hi`},
 	{"chat", "reasoning details in pieces", events(delta(`"reasoning_details":[{"type":"t","index":0,"text":"a"}]`), delta(`"reasoning_details":[{"type":"t","index":0,"text":"b","signature":"s"}]`), done),
 		`{"reasoning_details":[{"index":0,"signature":"s","text":"ab","type":"t"}]}`},
@@ -116,6 +127,7 @@ var streams = []struct{ protocol, name, body, want string }{
 		`{"type":"content_block_delta","index":0,"delta":{"signature":"s"}}`, `{"type":"content_block_start","index":1,"content_block":{"type":"redacted_thinking","data":"d"}}`, messagesStop),
 		`{"type":"thinking","thinking":"","signature":"s"} | {"type":"redacted_thinking","data":"d"}`},
 	{"messages", "a refusal", events(`{"type":"message_delta","delta":{"stop_reason":"refusal"}}`), "refused"},
+	{"messages", "a refusal part way", events(messagesHi, `{"type":"message_delta","delta":{"stop_reason":"refusal"}}`), "hi | filtered"},
 	{"messages", "a full context", events(`{"type":"message_delta","delta":{"stop_reason":"model_context_window_exceeded"}}`), "overflow"},
 
 	{"responses", "text only in deltas", events(responsesHi, completed), "hi"},
@@ -123,6 +135,9 @@ var streams = []struct{ protocol, name, body, want string }{
 	{"responses", "no end", events(responsesHi, done), "transient"},
 	{"responses", "items only as events", events(`{"type":"response.output_item.done","item":{"type":"function_call","call_id":"a","name":"f","arguments":"{}"}}`, completed), "a f {}"},
 	{"responses", "no stream", `{"status":"incomplete","output":[{"type":"message","content":[{"type":"output_text","text":"hi"}]}]}`, "hi | cut"},
+	{"responses", "filtered part way", events(responsesHi, `{"type":"response.incomplete","response":{"status":"incomplete","incomplete_details":{"reason":"content_filter"}}}`), "hi | filtered"},
+	{"responses", "a phase", `{"status":"completed","output":[{"type":"message","id":"m","phase":"commentary","content":[{"text":"hi"}]}]}`, `hi {"phase":"commentary"}`},
+	{"responses", "no credit", events(`{"type":"error","error":{"code":"insufficient_quota"}}`), "denied no credit"},
 	{"responses", "a failure", events(`{"type":"response.failed","response":{"status":"failed","error":{"code":"context_length_exceeded"}}}`), "overflow"},
 }
 
@@ -169,10 +184,30 @@ func TestFailuresAreClassified(t *testing.T) {
 		{400, `[{"error":{"message":"The input token count (9) exceeds the maximum"}}]`, "overflow"},
 		{413, ``, "overflow"},
 		{400, `{"error":"bad"}`, "refused"},
-		{400, `{"error":{"message":"Your credit balance is too low"}}`, "denied"},
-		{401, ``, "denied"},
+		{400, `{"error":{"code":"1261","message":"太长"}}`, "overflow"},
+		{400, `{"error":{"message":"Provider returned error","metadata":{"raw":"{\"message\":\"Input is too long for requested model.\"}"}}}`, "overflow"},
+		{400, `{"error":{"message":"Your credit balance is too low"}}`, "denied no credit"},
+		{400, `{"error":{"message":"You have reached your specified API usage limits."}}`, "denied no credit"},
+		{429, `{"error":"The team has reached its monthly spending limit."}`, "denied no credit"},
+		{429, `{"error":{"code":"1113","message":"请充值"}}`, "denied no credit"},
+		{429, `{"error":{"code":"insufficient_quota"}}`, "denied no credit"},
+		{402, ``, "denied no credit"},
+		{429, `{"error":{"code":"insufficient_quota","message":"See https://docs.example/error-code#token-limit"}}`, "transient"},
+		{429, `[{"error":{"message":"You exceeded your current quota, please check your plan and billing details."}}]`, "transient"},
+		{401, ``, "denied wrong key"},
+		{400, `{"error":"Incorrect API key provided."}`, "denied wrong key"},
+		{400, `[{"error":{"message":"No.","details":[{"reason":"API_KEY_INVALID"}]}}]`, "denied wrong key"},
+		{400, `{"type":"invalid_model","message":"The context length of x is unknown"}`, "denied unknown model"},
+		{400, `{"error":"Model not found: x"}`, "denied unknown model"},
+		{404, `{"error":{"message":"model \"x\" not found, try pulling it first"}}`, "denied unknown model"},
+		{400, `{"error":{"message":"a/b is not a valid model ID"}}`, "denied unknown model"},
+		{400, `{"error":{"message":"x does not support tools"}}`, "denied no tools"},
+		{500, `{"error":{"message":"tools param requires --jinja flag"}}`, "denied no tools"},
+		{400, `{"error":{"message":"x does not support images"}}`, "refused"},
+		{403, `{"error":{"message":"x requires moderation, and your input was flagged"}}`, "refused"},
+		{422, `{"detail":[{"msg":"Field required","input":"why is my prompt too long? invalid API key"}]}`, "refused"},
+		{400, `{"error":{"code":"tool_use_failed","message":"Failed.","failed_generation":"the model x does not exist"}}`, "refused"},
 		{404, `<html>`, "denied"},
-		{429, `{"error":{"code":"insufficient_quota"}}`, "denied"},
 		{429, `{"error":{"message":"too many tokens a minute; reduce the length"}}`, "transient"},
 		{529, ``, "transient"},
 	} {

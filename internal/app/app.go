@@ -149,6 +149,7 @@ func Open(ctx context.Context, o Options, patience time.Duration) (_ *App, err e
 	a := &App{options: o, closers: []func() error{unlock}, workspaces: workspace.Dir(filepath.Join(o.Dir, "workspaces"))}
 	a.ctx, a.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	a.calls.counts = map[string]int{}
+	a.redactor.Add(os.Getenv("CLAUDE_CODE_OAUTH_TOKEN")) // the one secret of our environment that a child is given
 	a.logger = newLogger(o, &a.redactor)
 	defer func() {
 		if err != nil {

@@ -151,6 +151,10 @@ func (d doctor) checkModels() {
 		} else {
 			d.judge("model "+name, m.Provider+" "+m.Model+" answers", d.checkModel(d.ctx, m), "Check its key, model name and base URL in agent.json, or run: parley setup")
 		}
+		if m := d.config.Agent.Models[name]; m.KnownContextTokens > 0 {
+			d.report(Check{"model " + name, CheckWarn, fmt.Sprintf("it can hold %d tokens, but conversations are compacted to fit %d", m.KnownContextTokens, m.ContextTokens),
+				`Set its "contextTokens" in agent.json: more keeps more of a conversation word for word, and costs more.`})
+		}
 	}
 }
 

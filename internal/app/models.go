@@ -60,7 +60,7 @@ func (a *App) newProvider(m config.Model) model.Provider {
 	case config.Offline:
 		return offline.New()
 	case config.Anthropic:
-		o.MaxOutputTokens = cmp.Or(o.MaxOutputTokens, min(8192, m.ContextTokens/5))
+		o.MaxOutputTokens = cmp.Or(o.MaxOutputTokens, min(32_000, m.ContextTokens/5))
 		return anthropic.New(o)
 	case config.OpenAIResponses:
 		return responses.New(o)

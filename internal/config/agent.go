@@ -98,7 +98,7 @@ type Transcription struct {
 }
 
 func (t *Transcription) check([]string) (string, error) {
-	t.BaseURL, t.Model = cmp.Or(strings.TrimRight(t.BaseURL, "/"), Presets["openai"].BaseURL), cmp.Or(t.Model, "whisper-1")
+	t.BaseURL = cmp.Or(strings.TrimRight(t.BaseURL, "/"), Presets["openai"].BaseURL)
 	return "baseUrl", checkURL("baseUrl", t.BaseURL)
 }
 
@@ -198,6 +198,8 @@ type Model struct {
 	Command string `json:"command"`
 
 	Protocol string `json:"-"`
+	// KnownContextTokens is the model's real context, if ContextTokens was left at a far smaller default.
+	KnownContextTokens int `json:"-"`
 	// Problem says why calls will probably fail.
 	Problem string `json:"-"`
 }
@@ -210,7 +212,11 @@ func (m *Model) check(unset []string) (string, error) {
 	}
 	m.Protocol = preset.Protocol
 	m.BaseURL = cmp.Or(strings.TrimSuffix(strings.TrimRight(m.BaseURL, "/"), "/chat/completions"), preset.BaseURL)
-	m.ContextTokens, m.StallSeconds = cmp.Or(m.ContextTokens, preset.ContextTokens), cmp.Or(m.StallSeconds, 120)
+	m.StallSeconds = cmp.Or(m.StallSeconds, 120)
+	if m.ContextTokens == 0 {
+		m.ContextTokens = preset.ContextTokens
+		m.KnownContextTokens = largerContext(m.Model, preset)
+	}
 	if len(unset) > 0 {
 		m.Problem = "a value is empty" + notSet(unset)
 	}

@@ -51,6 +51,9 @@ type function struct {
 	Parameters      json.RawMessage
 }
 
+// errOnlyResponses is how OpenAI's newest models refuse tools here. A client is meant to meet it once.
+var errOnlyResponses = errors.New("function tools are not supported for this model in /v1/chat/completions; please use /v1/responses instead")
+
 func readChat(_ *http.Request, r *Request) error {
 	var body struct {
 		Model    string
@@ -70,6 +73,9 @@ func readChat(_ *http.Request, r *Request) error {
 	}
 	if err := json.Unmarshal(r.Body, &body); err != nil || !body.Stream || body.Tools != nil && len(body.Tools) == 0 {
 		return errors.Join(errors.New("the fake only streams, and tools may not be an empty list"), err)
+	}
+	if strings.HasPrefix(body.Model, "gpt-6.1") && len(body.Tools) > 0 {
+		return errOnlyResponses
 	}
 	r.Model, r.NoCalls = body.Model, len(body.Tools) == 0 || body.Choice == "none"
 	for _, t := range body.Tools {
@@ -114,8 +120,10 @@ func writeChat(s *stream) {
 	}
 	if s.Cut {
 		finish = "length"
+	} else if s.Filtered {
+		finish = "content_filter"
 	}
 	s.send(object{"choices": []object{{"index": 0, "delta": object{}, "finish_reason": finish}}})
-	s.send(object{"choices": []object{}, "usage": object{"prompt_tokens": s.input, "completion_tokens": outputTokens}})
+	s.send(object{"choices": []object{}, "usage": object{"prompt_tokens": s.input, "completion_tokens": outputTokens, "total_tokens": s.input + outputTokens + s.Thought}})
 	fmt.Fprint(s.w, "data: [DONE]\n\n")
 }

@@ -98,7 +98,9 @@ func writeMessages(s *stream) {
 	}
 	if s.Cut {
 		stop = "max_tokens"
+	} else if s.Filtered {
+		stop = "refusal"
 	}
-	s.send(object{"type": "message_delta", "delta": object{"stop_reason": cmp.Or(stop, "end_turn")}, "usage": object{"output_tokens": outputTokens}})
+	s.send(object{"type": "message_delta", "delta": object{"stop_reason": cmp.Or(stop, "end_turn")}, "usage": object{"output_tokens": outputTokens + s.Thought}})
 	s.send(object{"type": "message_stop"})
 }

@@ -90,6 +90,10 @@ type Reply struct {
 	Calls           []Call
 	// Cut ends the reply at the output limit.
 	Cut bool
+	// Filtered ends it as a content filter does.
+	Filtered bool
+	// Thought counts tokens that only the total of the usage has, as with Gemini and xAI.
+	Thought int
 	// Status, if set, makes it an error with that Message.
 	Status     int
 	Message    string
@@ -128,6 +132,8 @@ type Server struct {
 	URL string
 
 	http *httptest.Server
+	// issued holds the call ids that scripts chose. A service takes its own back, whatever their form.
+	issued sync.Map
 
 	mu       sync.Mutex
 	script   func(Request) Reply
@@ -223,8 +229,13 @@ func (s *Server) handler(protocol string, read func(*http.Request, *Request) err
 		if req.Body, err = io.ReadAll(r.Body); err != nil || !authorised(w, r) { // one that was cut off never arrived
 			return
 		}
-		if err = read(r, &req); err == nil {
-			err = check(req)
+		err = read(r, &req)
+		if errors.Is(err, errOnlyResponses) {
+			fail(w, http.StatusBadRequest, err.Error())
+			return
+		}
+		if err == nil {
+			err = s.check(req)
 		}
 		if err != nil {
 			req.Refused = err.Error()
@@ -242,6 +253,9 @@ func (s *Server) handler(protocol string, read func(*http.Request, *Request) err
 		out := &stream{w: w, r: r, Reply: reply, input: cmp.Or(reply.InputTokens, len(req.Body)/4)}
 		out.Calls = slices.Clone(out.Calls)
 		for i := range out.Calls {
+			if id := out.Calls[i].ID; id != "" {
+				s.issued.Store(id, true)
+			}
 			out.Calls[i].ID = cmp.Or(out.Calls[i].ID, fmt.Sprintf("call_%d_%d", serial, i))
 		}
 		if out.wait(reply.Delay); reply.Status != 0 {
@@ -257,7 +271,7 @@ func (s *Server) handler(protocol string, read func(*http.Request, *Request) err
 var validName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 
 // check applies the rules that all three services have.
-func check(r Request) error {
+func (s *Server) check(r Request) error {
 	if r.Model == "" || len(r.Messages) == 0 || len(r.Tools) > 128 {
 		return errors.New("a model and messages are required, and 128 tools at most")
 	}
@@ -281,7 +295,9 @@ func check(r Request) error {
 			return errors.New("a message is empty")
 		}
 		for _, c := range m.Calls {
-			if !validName.MatchString(c.Name) || !validName.MatchString(c.ID) || len(c.ID) > 40 || seen[c.ID] || !json.Valid([]byte(c.Arguments)) {
+			_, issued := s.issued.Load(c.ID)
+			validID := issued || validName.MatchString(c.ID) && len(c.ID) <= 40
+			if !validName.MatchString(c.Name) || !validID || seen[c.ID] || !json.Valid([]byte(c.Arguments)) {
 				return fmt.Errorf("invalid tool call %+v", c)
 			}
 			open[c.ID], seen[c.ID] = true, true

@@ -37,8 +37,13 @@ func readResponses(_ *http.Request, r *Request) error {
 		}
 		return &r.Messages[len(r.Messages)-1]
 	}
-	for _, item := range body.Input {
+	for i, item := range body.Input {
+		afterReasoning := i > 0 && body.Input[i-1].Type == "reasoning"
 		switch {
+		case afterReasoning && body.Input[i-1].ID != "" && item.ID == "":
+			return fmt.Errorf("item %s of type reasoning was provided without its required following item", body.Input[i-1].ID)
+		case item.Type != "reasoning" && item.ID != "" && (len(r.Messages) == 0 || r.Last().Reasoning == ""):
+			return fmt.Errorf("item %s was provided without its required reasoning item", item.ID)
 		case item.Type == "reasoning" && (item.Encrypted == "" || item.Summary == nil):
 			return fmt.Errorf("item %s not found: items are not persisted when store is false, and summary is required", item.ID)
 		case item.Type == "reasoning":
@@ -77,9 +82,11 @@ func writeResponses(s *stream) {
 		s.send(object{"type": "response.function_call_arguments.delta", "delta": c.Arguments})
 		done(object{"type": "function_call", "id": "fc_" + c.ID, "call_id": c.ID, "name": c.Name, "arguments": c.Arguments})
 	}
-	response := object{"status": "completed", "output": output, "usage": object{"input_tokens": s.input, "output_tokens": outputTokens}}
+	response := object{"status": "completed", "output": output, "usage": object{"input_tokens": s.input, "output_tokens": outputTokens, "total_tokens": s.input + outputTokens + s.Thought}}
 	if s.Cut {
 		response["status"], response["incomplete_details"] = "incomplete", object{"reason": "max_output_tokens"}
+	} else if s.Filtered {
+		response["status"], response["incomplete_details"] = "incomplete", object{"reason": "content_filter"}
 	}
 	s.send(object{"type": fmt.Sprint("response.", response["status"]), "response": response})
 }

@@ -5,20 +5,29 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"strings"
+	"sync/atomic"
 
 	"github.com/parley/parley/agent/model"
 	"github.com/parley/parley/agent/model/internal/wire"
 )
 
-const defaultOutputTokens = 8192
+const (
+	// defaultOutputTokens has to hold the model's thinking as well as its answer.
+	defaultOutputTokens = 32_000
+	// oldOutputTokens is the most that older models, and some copies of the API, take.
+	oldOutputTokens = 8192
+)
 
 var cached = json.RawMessage(`{"type":"ephemeral"}`)
 
 type provider struct {
 	options model.Options
 	schemas wire.Schemas
+	// shortOutput is learnt from a model that refuses more than oldOutputTokens.
+	shortOutput atomic.Bool
 }
 
 // New returns a Messages provider. The base URL may end with /v1 or not.
@@ -49,7 +58,22 @@ type message struct {
 }
 
 func (p *provider) Generate(ctx context.Context, req model.Request, onText func(string)) (model.Response, error) {
-	body := request{Model: p.options.Model, MaxTokens: cmp.Or(p.options.MaxOutputTokens, defaultOutputTokens), Stream: true}
+	limit := cmp.Or(p.options.MaxOutputTokens, defaultOutputTokens)
+	if p.shortOutput.Load() {
+		limit = oldOutputTokens
+	}
+	resp, err := p.attempt(ctx, req, limit, onText)
+	refused, ok := errors.AsType[*model.Error](err)
+	if !ok || refused.Failure != model.Refused || !strings.Contains(refused.Message, "max_tokens") || limit <= oldOutputTokens {
+		return resp, err
+	}
+	resp, err = p.attempt(ctx, req, oldOutputTokens, onText)
+	p.shortOutput.Store(err == nil)
+	return resp, err
+}
+
+func (p *provider) attempt(ctx context.Context, req model.Request, limit int, onText func(string)) (model.Response, error) {
+	body := request{Model: p.options.Model, MaxTokens: limit, Stream: true}
 	for _, t := range p.schemas.Adapt(req.Tools) {
 		body.Tools = append(body.Tools, tool(t))
 	}

@@ -109,7 +109,11 @@ func (p *provider) start(turn context.Context, req model.Request) (_ *session, e
 
 func (p *provider) command(s *session, dir string) (*exec.Cmd, error) {
 	o, req := p.options, s.request
-	env := append(child.Env(), "TMPDIR="+dir, "CLAUDE_CODE_MAX_RETRIES=0", "MCP_TOOL_TIMEOUT=86400000", "MAX_MCP_OUTPUT_TOKENS=1000000", "ENABLE_TOOL_SEARCH=false")
+	env := child.Env()
+	if o.APIKey == "" { // it uses its own login
+		env = child.Env("CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CONFIG_DIR")
+	}
+	env = append(env, "TMPDIR="+dir, "CLAUDE_CODE_MAX_RETRIES=0", "MCP_TOOL_TIMEOUT=86400000", "MAX_MCP_OUTPUT_TOKENS=1000000", "ENABLE_TOOL_SEARCH=false")
 	for _, off := range []string{"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "CLAUDE_CODE_DISABLE_ATTACHMENTS", "CLAUDE_CODE_DISABLE_CLAUDE_MDS",
 		"CLAUDE_CODE_DISABLE_AUTO_MEMORY", "DISABLE_AUTO_COMPACT", "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING", "DISABLE_AUTOUPDATER"} {
 		env = append(env, off+"=1")
@@ -176,7 +180,7 @@ func (s *session) step(ctx context.Context, stall time.Duration, onText func(str
 			resp.Content = sessions.Text(whole)
 		}
 		u := message.Usage()
-		resp.Cut = message.Cut()
+		resp.Cut, resp.Filtered = message.Cut(), message.Filtered()
 		resp.Usage = sessions.Usage{Input: resp.Usage.Input + u.Input, Output: resp.Usage.Output + u.Output, Cached: resp.Usage.Cached + u.Cached}
 		return resp
 	}

@@ -12,8 +12,9 @@ import (
 )
 
 type chunk struct {
-	Error   json.RawMessage `json:"error"`
-	Choices []struct {
+	Error       json.RawMessage `json:"error"`
+	Fingerprint string          `json:"system_fingerprint"`
+	Choices     []struct {
 		Delta        *delta `json:"delta"`
 		Message      *delta `json:"message"` // from a service that does not stream
 		FinishReason string `json:"finish_reason"`
@@ -21,6 +22,7 @@ type chunk struct {
 	Usage *struct {
 		Prompt     int `json:"prompt_tokens"`
 		Completion int `json:"completion_tokens"`
+		Total      int `json:"total_tokens"`
 		CacheHit   int `json:"prompt_cache_hit_tokens"`
 		Details    struct {
 			Cached int `json:"cached_tokens"`
@@ -29,11 +31,12 @@ type chunk struct {
 }
 
 type delta struct {
-	Content          sessions.Content `json:"content"`
-	Refusal          string           `json:"refusal"`
-	ReasoningContent *string          `json:"reasoning_content"`
-	ReasoningDetails []detail         `json:"reasoning_details"`
-	ToolCalls        []toolCall       `json:"tool_calls"`
+	Content          json.RawMessage `json:"content"`
+	Reasoning        json.RawMessage `json:"reasoning"`
+	Refusal          string          `json:"refusal"`
+	ReasoningContent *string         `json:"reasoning_content"`
+	ReasoningDetails []detail        `json:"reasoning_details"`
+	ToolCalls        []toolCall      `json:"tool_calls"`
 }
 
 // A detail is one of OpenRouter's reasoning items, kept by field.
@@ -41,14 +44,16 @@ type detail map[string]json.RawMessage
 
 // A reply gathers a stream's chunks.
 type reply struct {
-	onText    func(string)
-	text      strings.Builder
-	reasoning *strings.Builder
-	details   []detail
-	calls     []*partialCall
-	usage     sessions.Usage
-	finish    string
-	done      bool
+	onText             func(string)
+	text               strings.Builder
+	reasoning          *strings.Builder
+	bare, thinking     strings.Builder // reasoning, as Ollama and as Mistral send it
+	keepsBareReasoning bool
+	details            []detail
+	calls              []*partialCall
+	usage              sessions.Usage
+	finish             string
+	done               bool
 }
 
 type partialCall struct {
@@ -78,8 +83,9 @@ func (r *reply) add(data []byte) error {
 		return wire.Classify(inner.Code, nil, data)
 	}
 	if u := c.Usage; u != nil && u.Prompt+u.Completion > 0 {
-		r.usage = sessions.Usage{Input: u.Prompt, Output: u.Completion, Cached: max(u.CacheHit, u.Details.Cached)}
+		r.usage = wire.Billed(u.Prompt, u.Completion, u.Total, max(u.CacheHit, u.Details.Cached))
 	}
+	r.keepsBareReasoning = r.keepsBareReasoning || c.Fingerprint == "fp_ollama"
 	if len(c.Choices) == 0 {
 		return nil
 	}
@@ -95,7 +101,12 @@ func (r *reply) add(data []byte) error {
 }
 
 func (r *reply) addDelta(d *delta) {
-	if more := d.Content.Text() + d.Refusal; more != "" {
+	said, thought := splitContent(d.Content)
+	r.thinking.WriteString(thought)
+	if r.keepsBareReasoning {
+		r.bare.WriteString(unquote(d.Reasoning))
+	}
+	if more := said + d.Refusal; more != "" {
 		r.text.WriteString(more)
 		r.onText(r.text.String())
 	}
@@ -109,6 +120,27 @@ func (r *reply) addDelta(d *delta) {
 	for _, call := range d.ToolCalls {
 		r.addCall(call)
 	}
+}
+
+// splitContent reads a delta's content: a string, or a list of text and thinking.
+func splitContent(content json.RawMessage) (said, thought string) {
+	if !bytes.HasPrefix(content, []byte("[")) {
+		return unquote(content), ""
+	}
+	var list []struct {
+		Type, Text string
+		Thinking   []struct{ Text string }
+	}
+	_ = json.Unmarshal(content, &list) // parts of other shapes are passed over
+	for _, piece := range list {
+		if piece.Type == "text" {
+			said += piece.Text
+		}
+		for _, inner := range piece.Thinking {
+			thought += inner.Text
+		}
+	}
+	return said, thought
 }
 
 // addDetail joins the pieces of one reasoning item, whose signature covers the whole.
@@ -199,12 +231,12 @@ func (r *reply) callFor(index, id, name, arguments string) *partialCall {
 }
 
 func (r *reply) response() (model.Response, error) {
-	if !r.done && r.finish == "" || r.finish == "error" {
-		return model.Response{}, wire.ErrCutOff
+	resp := model.Response{Usage: r.usage}
+	if !r.done && r.finish == "" {
+		return resp, wire.ErrCutOff
 	}
-	resp := model.Response{Usage: r.usage, Cut: r.finish == "length"}
-	if r.reasoning != nil || len(r.details) > 0 {
-		var kept reasoning
+	if r.reasoning != nil || len(r.details)+r.bare.Len()+r.thinking.Len() > 0 {
+		kept := keptReasoning{reasoning{Bare: r.bare.String()}, r.thinking.String()}
 		if r.reasoning != nil {
 			kept.Text = new(r.reasoning.String())
 		}
@@ -223,5 +255,5 @@ func (r *reply) response() (model.Response, error) {
 		}
 		resp.Content = append(resp.Content, block)
 	}
-	return resp, nil
+	return wire.End(resp, r.finish)
 }

@@ -1,94 +1,14 @@
-// Package openai speaks Chat Completions, to OpenAI and to the many services
-// that copy it.
 package openai
 
 import (
-	"context"
 	"encoding/json"
-	"errors"
 	"maps"
 	"path"
-	"strings"
-	"sync/atomic"
 
 	"github.com/parley/parley/agent/model"
 	"github.com/parley/parley/agent/model/internal/wire"
 	"github.com/parley/parley/sessions"
 )
-
-// Quirks are where services differ. The known ones are set from the vendor,
-// and the rest are learnt when a refusal names the field.
-const (
-	alwaysReasoning uint32 = 1 << iota // wants reasoning_content even when there was none
-	neverReasoning                     // refuses reasoning_content
-	alwaysSignature                    // wants a thought signature on foreign tool calls
-	noStreamOptions
-	noReasoningWithTools
-	newTokenLimit // knows max_completion_tokens
-)
-
-type provider struct {
-	options model.Options
-	schemas wire.Schemas
-	quirks  atomic.Uint32
-}
-
-// New returns a Chat Completions provider.
-func New(o model.Options) model.Provider {
-	p := &provider{options: o}
-	is := func(name string) bool { return strings.Contains(strings.ToLower(o.Vendor+" "+o.BaseURL), name) }
-	family := strings.ToLower(o.Model)
-	gemini := is("gemini") || is("generativelanguage")
-	p.schemas.Narrow = gemini || is("kimi") || is("moonshot") || is("llama") || strings.Contains(family, "gemini") || strings.Contains(family, "kimi")
-	switch {
-	case gemini:
-		p.quirks.Store(alwaysSignature)
-	case is("deepseek"), is("kimi"), is("moonshot"):
-		p.quirks.Store(alwaysReasoning)
-	case is("api.openai.com"):
-		p.quirks.Store(newTokenLimit)
-	}
-	return p
-}
-
-func (p *provider) Generate(ctx context.Context, req model.Request, onText func(string)) (model.Response, error) {
-	for {
-		quirks := p.quirks.Load()
-		r := reply{onText: onText}
-		err := wire.Post(ctx, p.options, "/chat/completions", wire.Bearer(p.options.APIKey), p.request(req, quirks), r.add)
-		if err == nil {
-			return r.response()
-		}
-		learnt := quirkNamedBy(err) &^ quirks
-		if learnt == 0 {
-			return model.Response{}, err
-		}
-		p.quirks.Or(learnt)
-	}
-}
-
-func quirkNamedBy(err error) uint32 {
-	var e *model.Error
-	if !errors.As(err, &e) || e.Failure != model.Refused {
-		return 0
-	}
-	has := func(word string) bool { return strings.Contains(strings.ToLower(e.Message), word) }
-	switch {
-	case has("reasoning_content") && (has("missing") || has("must") || has("required")):
-		return alwaysReasoning
-	case has("reasoning_content"):
-		return neverReasoning
-	case has("thought_signature"), has("thought signature"):
-		return alwaysSignature
-	case has("stream_options"):
-		return noStreamOptions
-	case has("reasoning_effort") && has("tool"):
-		return noReasoningWithTools
-	case has("max_completion_tokens"):
-		return newTokenLimit
-	}
-	return 0
-}
 
 type request struct {
 	Model               string          `json:"model"`
@@ -99,6 +19,7 @@ type request struct {
 	MaxTokens           int             `json:"max_tokens,omitempty"`
 	MaxCompletionTokens int             `json:"max_completion_tokens,omitempty"`
 	ReasoningEffort     string          `json:"reasoning_effort,omitempty"`
+	CacheControl        json.RawMessage `json:"cache_control,omitempty"`
 }
 
 type tool struct {
@@ -125,17 +46,27 @@ type message struct {
 // reasoning is what a service wants back with an assistant message.
 type reasoning struct {
 	Text    *string           `json:"reasoning_content,omitempty"`
+	Bare    string            `json:"reasoning,omitempty"`
 	Details []json.RawMessage `json:"reasoning_details,omitempty"`
+}
+
+// keptReasoning is what the log holds of it. Mistral wants its Chunk back as a part of the content.
+type keptReasoning struct {
+	reasoning
+	Chunk string `json:"thinking_chunk,omitempty"`
 }
 
 // A toolCall is kept by field, since signatures arrive in fields we do not know.
 type toolCall map[string]json.RawMessage
 
+type parts []part
+
 type part struct {
-	Type  string    `json:"type"`
-	Text  string    `json:"text,omitempty"`
-	Image *imageURL `json:"image_url,omitempty"`
-	File  *file     `json:"file,omitempty"`
+	Type     string    `json:"type"`
+	Text     string    `json:"text,omitempty"`
+	Image    *imageURL `json:"image_url,omitempty"`
+	File     *file     `json:"file,omitempty"`
+	Thinking parts     `json:"thinking,omitempty"`
 }
 
 type imageURL struct {
@@ -154,6 +85,9 @@ func (p *provider) request(req model.Request, quirks uint32) request {
 	}
 	if quirks&noStreamOptions == 0 {
 		body.StreamOptions = json.RawMessage(`{"include_usage":true}`)
+	}
+	if quirks&cacheOnRequest != 0 && req.Turn != nil {
+		body.CacheControl = json.RawMessage(`{"type":"ephemeral"}`)
 	}
 	if !req.NoCalls { // some services ignore "tool_choice": "none"
 		for _, t := range p.schemas.Adapt(req.Tools) {
@@ -177,24 +111,24 @@ func (p *provider) request(req model.Request, quirks uint32) request {
 }
 
 func userMessages(content sessions.Content) (messages []message) {
-	var parts []part
+	var said parts
 	media := false
 	for _, b := range content {
 		switch b.Type {
 		case sessions.BlockToolResult:
 			messages = append(messages, message{Role: "tool", ToolCallID: b.ToolUseID, Content: b.Content.Text()})
 		case sessions.BlockText:
-			parts = append(parts, part{Type: "text", Text: b.Text})
+			said = append(said, part{Type: "text", Text: b.Text})
 		case sessions.BlockImage:
-			parts, media = append(parts, part{Type: "image_url", Image: &imageURL{wire.DataURL(b)}}), true
+			said, media = append(said, part{Type: "image_url", Image: &imageURL{wire.DataURL(b)}}), true
 		case sessions.BlockDocument:
-			parts, media = append(parts, part{Type: "file", File: &file{path.Base(b.Path), wire.DataURL(b)}}), true
+			said, media = append(said, part{Type: "file", File: &file{path.Base(b.Path), wire.DataURL(b)}}), true
 		}
 	}
 	if media {
-		return append(messages, message{Role: "user", Content: parts})
+		return append(messages, message{Role: "user", Content: said})
 	}
-	if len(parts) > 0 {
+	if len(said) > 0 {
 		return append(messages, message{Role: "user", Content: content.Text()})
 	}
 	return messages
@@ -202,10 +136,11 @@ func userMessages(content sessions.Content) (messages []message) {
 
 func assistantMessage(content sessions.Content, quirks uint32) message {
 	m := message{Role: "assistant", Content: content.Text()}
+	var kept keptReasoning
 	for _, b := range content {
 		switch b.Type {
 		case sessions.BlockReasoning:
-			_ = json.Unmarshal(b.Opaque, &m.reasoning) // what cannot be read is left out
+			_ = json.Unmarshal(b.Opaque, &kept) // what cannot be read is left out
 		case sessions.BlockToolUse:
 			call := toolCall{}
 			_ = json.Unmarshal(b.Opaque, &call) // most calls have none
@@ -213,11 +148,18 @@ func assistantMessage(content sessions.Content, quirks uint32) message {
 				call = toolCall{"extra_content": json.RawMessage(`{"google":{"thought_signature":"skip_thought_signature_validator"}}`)}
 			}
 			known := toolCall{"id": raw(b.ID), "type": raw("function"), "function": raw(function{Name: b.Name, Arguments: string(b.Input)})}
-			maps.Insert(known, maps.All(call))
-			m.ToolCalls = append(m.ToolCalls, known)
+			maps.Copy(call, known)
+			m.ToolCalls = append(m.ToolCalls, call)
 		}
 	}
-	if len(m.ToolCalls) > 0 && m.Content == "" {
+	m.reasoning = kept.reasoning
+	thinking := part{Type: "thinking", Thinking: parts{{Type: "text", Text: kept.Chunk}}}
+	switch said := content.Text(); {
+	case kept.Chunk != "" && said != "":
+		m.Content = parts{thinking, {Type: "text", Text: said}}
+	case kept.Chunk != "":
+		m.Content = parts{thinking}
+	case said == "" && len(m.ToolCalls) > 0:
 		m.Content = nil
 	}
 	if quirks&neverReasoning != 0 {
@@ -229,7 +171,7 @@ func assistantMessage(content sessions.Content, quirks uint32) message {
 }
 
 // raw encodes a value that always can be.
-func raw[T string | function | reasoning | toolCall | detail](v T) json.RawMessage {
+func raw[T string | function | keptReasoning | toolCall | detail](v T) json.RawMessage {
 	data, _ := json.Marshal(v)
 	return data
 }

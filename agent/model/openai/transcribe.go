@@ -18,10 +18,30 @@ import (
 
 var transcriptionClient = outbound.Client("")
 
+// A statusError is the status of an answer that has no transcript.
+type statusError string
+
+func (s statusError) Error() string { return "the transcription service answered " + string(s) }
+
 // Transcribe turns a recording into text. The name's extension gives its format.
+// With no model named it asks for OpenAI's current one, and then for the one
+// that the services which copy OpenAI know.
 func Transcribe(ctx context.Context, o model.Options, name string, audio []byte) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
 	defer cancel()
+	if o.Model != "" {
+		return transcribe(ctx, o, name, audio)
+	}
+	o.Model = "gpt-transcribe"
+	heard, err := transcribe(ctx, o, name, audio)
+	if !errors.As(err, new(statusError)) {
+		return heard, err
+	}
+	o.Model = "whisper-1"
+	return transcribe(ctx, o, name, audio)
+}
+
+func transcribe(ctx context.Context, o model.Options, name string, audio []byte) (string, error) {
 	var body bytes.Buffer
 	form := multipart.NewWriter(&body)
 	file, err := form.CreateFormFile("file", name)
@@ -44,7 +64,7 @@ func Transcribe(ctx context.Context, o model.Options, name string, audio []byte)
 	defer resp.Body.Close()
 	var reply struct{ Text string }
 	if resp.StatusCode != http.StatusOK || json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&reply) != nil {
-		return "", errors.New("the transcription service answered " + resp.Status)
+		return "", statusError(resp.Status)
 	}
 	if strings.TrimSpace(reply.Text) == "" {
 		return "", errors.New("no words could be heard in it")

@@ -3,7 +3,6 @@
 package responses
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -51,6 +50,7 @@ type item struct {
 	Type      string          `json:"type"`
 	ID        string          `json:"id,omitempty"`
 	Role      string          `json:"role,omitempty"`
+	Phase     string          `json:"phase,omitempty"`
 	Content   []part          `json:"content,omitempty"`
 	CallID    string          `json:"call_id,omitempty"`
 	Name      string          `json:"name,omitempty"`
@@ -59,6 +59,16 @@ type item struct {
 	Summary   json.RawMessage `json:"summary,omitempty"`
 	Encrypted string          `json:"encrypted_content,omitempty"`
 }
+
+// A label is what a message or a call must have again when it is sent back.
+type label struct {
+	// ID ties it to the reasoning before it, and is refused without that.
+	ID    string `json:"id,omitempty"`
+	Phase string `json:"phase,omitempty"`
+}
+
+// replayable reports whether a reasoning item holds its reasoning, and is not just a pointer to a stored one.
+func (it item) replayable() bool { return it.Encrypted != "" || len(it.Content) > 0 }
 
 type part struct {
 	Type     string `json:"type"`
@@ -90,116 +100,47 @@ func (p *provider) Generate(ctx context.Context, req model.Request, onText func(
 		return p.Generate(ctx, req, onText)
 	}
 	if err != nil {
-		return model.Response{}, err
+		return model.Response{Usage: r.usage()}, err
 	}
 	return r.response()
 }
 
 func items(m sessions.Message) (out []item) {
-	say := func(p part) {
-		if n := len(out); n == 0 || out[n-1].Type != "message" {
-			out = append(out, item{Type: "message", Role: m.Role})
+	textType := "input_text"
+	if m.Role == sessions.Assistant {
+		textType = "output_text"
+	}
+	say := func(p part, l label) {
+		if n := len(out); n == 0 || out[n-1].Type != "message" || l != (label{}) {
+			out = append(out, item{Type: "message", Role: m.Role, ID: l.ID, Phase: l.Phase})
 		}
 		out[len(out)-1].Content = append(out[len(out)-1].Content, p)
 	}
+	reasoned := false
 	for _, b := range m.Content {
+		var l label
+		_ = json.Unmarshal(b.Opaque, &l) // most blocks have none
+		if !reasoned {
+			l.ID = ""
+		}
 		switch b.Type {
 		case sessions.BlockText:
-			say(part{Type: map[string]string{sessions.User: "input_text", sessions.Assistant: "output_text"}[m.Role], Text: b.Text})
+			say(part{Type: textType, Text: b.Text}, l)
 		case sessions.BlockImage:
-			say(part{Type: "input_image", ImageURL: wire.DataURL(b)})
+			say(part{Type: "input_image", ImageURL: wire.DataURL(b)}, label{})
 		case sessions.BlockDocument:
-			say(part{Type: "input_file", FileName: path.Base(b.Path), FileData: wire.DataURL(b)})
+			say(part{Type: "input_file", FileName: path.Base(b.Path), FileData: wire.DataURL(b)}, label{})
 		case sessions.BlockToolUse:
-			out = append(out, item{Type: "function_call", CallID: b.ID, Name: b.Name, Arguments: string(b.Input)})
+			out = append(out, item{Type: "function_call", ID: l.ID, CallID: b.ID, Name: b.Name, Arguments: string(b.Input)})
 		case sessions.BlockToolResult:
 			out = append(out, item{Type: "function_call_output", CallID: b.ToolUseID, Output: b.Content.Text()})
 		case sessions.BlockReasoning:
 			var reasoning item
-			if json.Unmarshal(b.Opaque, &reasoning) == nil && reasoning.Encrypted != "" {
+			if json.Unmarshal(b.Opaque, &reasoning) == nil && reasoning.replayable() {
 				out = append(out, reasoning)
+				reasoned = true
 			}
 		}
 	}
 	return out
-}
-
-type response struct {
-	Status string
-	Output []item
-	Error  json.RawMessage
-	Usage  struct {
-		Input   int `json:"input_tokens"`
-		Output  int `json:"output_tokens"`
-		Details struct {
-			Cached int `json:"cached_tokens"`
-		} `json:"input_tokens_details"`
-	}
-}
-
-// A reply gathers a stream's events.
-type reply struct {
-	onText func(string)
-	text   strings.Builder
-	items  []item
-	final  response
-}
-
-func (r *reply) add(data []byte) error {
-	var e struct {
-		Type     string
-		Delta    string
-		Item     item
-		Response *response
-		response // from a service that does not stream
-	}
-	_ = json.Unmarshal(data, &e) // events that we do not use have fields of other types
-	switch e.Type {
-	case "response.output_text.delta", "response.refusal.delta":
-		r.text.WriteString(e.Delta)
-		r.onText(r.text.String())
-	case "response.output_item.done":
-		r.items = append(r.items, e.Item)
-	case "response.completed", "response.incomplete", "response.failed", "":
-		if e.Type == "" && r.final.Status != "" { // a gateway's "[DONE]"
-			return nil
-		}
-		r.final = *cmp.Or(e.Response, &e.response)
-		if len(r.final.Error) > len("null") {
-			return wire.Classify(0, nil, r.final.Error)
-		}
-	case "error":
-		return wire.Classify(0, nil, data)
-	}
-	return nil
-}
-
-func (r *reply) response() (model.Response, error) {
-	if r.final.Status != "completed" && r.final.Status != "incomplete" {
-		return model.Response{}, wire.ErrCutOff
-	}
-	u := r.final.Usage
-	resp := model.Response{Cut: r.final.Status == "incomplete", Usage: sessions.Usage{Input: u.Input, Output: u.Output, Cached: u.Details.Cached}}
-	if len(r.final.Output) > 0 {
-		r.items = r.final.Output
-	}
-	for _, it := range r.items {
-		switch it.Type {
-		case "message":
-			for _, p := range it.Content {
-				resp.Content = append(resp.Content, sessions.Text(p.Text+p.Refusal)...)
-			}
-		case "function_call":
-			resp.Content = append(resp.Content, sessions.Block{Type: sessions.BlockToolUse, ID: it.CallID, Name: it.Name, Input: json.RawMessage(it.Arguments)})
-		case "reasoning":
-			if it.Encrypted != "" {
-				opaque, _ := json.Marshal(item{Type: it.Type, ID: it.ID, Summary: json.RawMessage(cmp.Or(string(it.Summary), "[]")), Encrypted: it.Encrypted})
-				resp.Content = append(resp.Content, sessions.Block{Type: sessions.BlockReasoning, Opaque: opaque})
-			}
-		}
-	}
-	if resp.Content.Text() == "" && r.text.Len() > 0 {
-		resp.Content = append(resp.Content, sessions.Text(r.text.String())...)
-	}
-	return resp, nil
 }

@@ -149,8 +149,12 @@ func (m *Message) Ended() bool { return m.stopped || m.stopReason != "" }
 
 // Cut reports whether a limit ended the message.
 func (m *Message) Cut() bool {
-	return m.stopReason == "max_tokens" || m.stopReason == "model_context_window_exceeded"
+	ending := endingOf(m.stopReason)
+	return ending == outputLimit || ending == contextFull
 }
+
+// Filtered reports whether a content filter ended the message.
+func (m *Message) Filtered() bool { return endingOf(m.stopReason) == filtered }
 
 // Usage returns the counts so far.
 func (m *Message) Usage() sessions.Usage {
@@ -160,14 +164,9 @@ func (m *Message) Usage() sessions.Usage {
 
 // Response returns the finished message.
 func (m *Message) Response() (model.Response, error) {
-	resp := model.Response{Usage: m.Usage(), Cut: m.Cut()}
-	switch {
-	case !m.Ended():
+	resp := model.Response{Usage: m.Usage()}
+	if !m.Ended() {
 		return resp, ErrCutOff
-	case m.stopReason == "refusal" && m.text.Len() == 0:
-		return resp, &model.Error{Failure: model.Refused, Message: "the model declined to answer"}
-	case m.stopReason == "model_context_window_exceeded" && m.text.Len() == 0:
-		return resp, &model.Error{Failure: model.Overflow, Message: "the context is full"}
 	}
 	for _, b := range m.blocks {
 		switch b.Type {
@@ -184,5 +183,5 @@ func (m *Message) Response() (model.Response, error) {
 			resp.Content = append(resp.Content, sessions.Block{Type: sessions.BlockReasoning, Opaque: opaque})
 		}
 	}
-	return resp, nil
+	return End(resp, m.stopReason)
 }
