@@ -1,7 +1,6 @@
 package toolcenter
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -90,42 +89,6 @@ func (c *Center) call(ctx context.Context, call Call, record *Record) Result {
 	result, outcome := c.run(ctx, &e.Tool, call, timeout)
 	result.Personal, record.Outcome = result.Personal || e.Personal, outcome
 	return result
-}
-
-// validate returns the input in the one form that is shown, approved and run:
-// no repeated keys, and no nulls where the schema wants a value or nothing.
-func (e *entry) validate(input json.RawMessage, maxDepth int) (json.RawMessage, error) {
-	if text.JSONDepth(input) > maxDepth {
-		return nil, fmt.Errorf("the arguments nest deeper than the limit of %d (limits.jsonDepth)", maxDepth)
-	}
-	exact := map[string]any{} // numbers keep their digits
-	decoder := json.NewDecoder(bytes.NewReader(input))
-	decoder.UseNumber()
-	if s := string(bytes.TrimSpace(input)); s != "" && s != "null" && (!json.Valid(input) || decoder.Decode(&exact) != nil) {
-		return nil, errors.New("the arguments are not a JSON object")
-	}
-	check := func() (json.RawMessage, error) {
-		encoded := json.RawMessage(text.ReadableJSON(exact, ""))
-		var plain any
-		if err := json.Unmarshal(encoded, &plain); err != nil {
-			return nil, err
-		}
-		if validator := e.validator(); validator != nil {
-			if err := validator.Validate(plain); err != nil {
-				return nil, fmt.Errorf("the arguments are invalid: %w", err)
-			}
-		}
-		return encoded, nil
-	}
-	if canonical, err := check(); err == nil {
-		return canonical, nil
-	}
-	for key, value := range exact { // models write null for what they leave out
-		if value == nil {
-			delete(exact, key)
-		}
-	}
-	return check()
 }
 
 // permit gets whatever agreement the decision needs, and says who gave it.

@@ -3,7 +3,6 @@ package toolcenter
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"log/slog"
 	"maps"
 	"slices"
@@ -11,8 +10,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/parley/parley/internal/text"
 )
@@ -57,10 +54,8 @@ type Center struct {
 
 type entry struct {
 	Tool
-	// validator is nil for a schema that cannot be resolved; the tool's own
-	// server then judges the input.
-	validator func() *jsonschema.Resolved
-	document  func() document
+	schema   func() *inputSchema
+	document func() document
 }
 
 // An index is an immutable view of the registry, by conversation ("" for all)
@@ -95,7 +90,7 @@ func (c *Center) Set(source string, tools ...Tool) {
 	entries := make([]*entry, len(tools))
 	for i, t := range tools {
 		e := &entry{Tool: t}
-		e.validator = sync.OnceValue(func() *jsonschema.Resolved { return resolve(e.Schema) })
+		e.schema = sync.OnceValue(func() *inputSchema { return compileSchema(e.Schema) })
 		e.document = sync.OnceValue(func() document { return newDocument(&e.Tool) })
 		entries[i] = e
 	}
@@ -116,18 +111,6 @@ func (c *Center) Set(source string, tools ...Tool) {
 	}
 	c.index.Store(&next)
 	c.announceLocked()
-}
-
-func resolve(raw json.RawMessage) *jsonschema.Resolved {
-	var schema jsonschema.Schema
-	if json.Unmarshal(raw, &schema) != nil {
-		return nil
-	}
-	resolved, err := schema.Resolve(nil)
-	if err != nil {
-		return nil
-	}
-	return resolved
 }
 
 func (c *Center) announceLocked() {
