@@ -207,8 +207,12 @@ func (a *Agent) status(_ context.Context, c toolcenter.Caller, _ string) (string
 		}
 	}
 	a.mu.Unlock()
-	return words.Status.In(c.Language, text.Code(name), text.Code(first+": "+m.Model), text.Code(c.Identity), c.Role,
-		tokens, m.ContextTokens, running, waiting), nil
+	status := words.Status.In(c.Language, text.Code(name), text.Code(first+": "+m.Model), text.Code(c.Identity), c.Role,
+		tokens, m.ContextTokens, running, waiting)
+	if m.KnownContextTokens > 0 && c.Role == toolcenter.Owner {
+		status += "\n" + words.LargerContext.In(c.Language, m.KnownContextTokens)
+	}
+	return status, nil
 }
 
 func (a *Agent) listTools(_ context.Context, c toolcenter.Caller, _ string) (string, error) {

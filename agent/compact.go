@@ -182,14 +182,25 @@ func (t *turn) compact(ctx context.Context, name, trigger string, tokens, room, 
 		return false, context.Cause(ctx)
 	case errors.As(err, new(Refusal)): // a spent budget is no reason to lose history
 		return false, err
+	case err != nil && trigger == afterRefusal && !isRefusal(err): // nor is an outage
+		return false, nil
 	case err != nil && trigger == afterRefusal: // a trim could keep what was refused
 		summary = "The provider refused the earlier messages, so they were dropped. Say so if the user refers to them."
 	case err != nil:
 		t.logger.Warn("the summariser failed, so old turns were trimmed instead", "err", err)
 		summary, trigger = trim(previous, lines, size), "trim"
 	}
+	if m := t.settings.Models[name]; m.KnownContextTokens > 0 {
+		t.logger.Info(`a conversation was compacted before the model's context was full; "contextTokens" in agent.json can raise the limit`,
+			"model", name, "contextTokens", m.ContextTokens, "possible", m.KnownContextTokens)
+	}
 	c := sessions.Compaction{Trigger: trigger, PreTokens: tokens, FirstKept: window[cut].UUID}
 	return true, t.log.Compact(c, t.log.State(), summaryHeading+summary)
+}
+
+func isRefusal(err error) bool {
+	failure, ok := errors.AsType[*model.Error](err)
+	return ok && failure.Failure == model.Refused
 }
 
 // transcript writes lines out for the summariser, without anything private.
@@ -236,7 +247,12 @@ func (t *turn) summarise(ctx context.Context, name, summary string, lines []stri
 		if err != nil {
 			return "", err
 		}
-		if summary = strings.TrimSpace(withoutThinking(resp.Content.Text())); summary == "" {
+		if resp.Filtered {
+			return "", &model.Error{Failure: model.Refused, Message: "the provider's filter ended the summary"}
+		}
+		summary, _ = prose(resp.Content.Text())
+		summary = strings.TrimSpace(summary)
+		if summary == "" {
 			return "", &model.Error{Message: "the summary was empty"}
 		}
 		summary = summary[:fitting(summary, size)]

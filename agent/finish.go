@@ -26,10 +26,7 @@ func (t *turn) conclude(err error) (answer Answer, ok bool) {
 	var refused Refusal
 	switch {
 	case err == nil:
-		answer.Status, answer.Text = Done, t.textWith("")
-		if t.caller.Scheduled && !t.message.Verbatim && strings.HasSuffix(strings.Trim(answer.Text, ".*` "), silence) {
-			answer.Text = ""
-		}
+		answer.Status, answer.Text = Done, t.finalText()
 		return answer, true
 	case errors.Is(err, errShutdown):
 		return answer, false
@@ -47,7 +44,7 @@ func (t *turn) conclude(err error) (answer Answer, ok bool) {
 		answer.Text = words.CannotSave.In(language, storageCause(err, language))
 	}
 	if t.log != nil && len(t.own()) > 0 {
-		notice := sessions.Entry{Type: sessions.System, Subtype: sessions.SubtypeNotice, Message: sessions.Message{Content: sessions.Text(answer.Text)}}
+		notice := noticeEntry(answer.Text)
 		if errors.As(err, new(rejection)) {
 			notice.Subtype = sessions.SubtypeRejected
 		}
@@ -56,6 +53,19 @@ func (t *turn) conclude(err error) (answer Answer, ok bool) {
 	}
 	answer.Text = t.textWith(answer.Text)
 	return answer, true
+}
+
+// finalText is what the turn said, unless the model chose silence where it may.
+func (t *turn) finalText() string {
+	said := t.textWith("")
+	switch {
+	case t.message.Verbatim || said == "":
+	case t.caller.Scheduled && strings.HasSuffix(bareWords(said), silence):
+		return ""
+	case t.caller.Group && isSilence(t.said[len(t.said)-1]):
+		return strings.Join(t.said[:len(t.said)-1], "\n\n")
+	}
+	return said
 }
 
 // finish commits a turn's end together with its reply. It keeps trying while

@@ -32,6 +32,8 @@ type Message struct {
 	KeepAnswer bool `json:"keepAnswer,omitempty"`
 	// Assistant, if set, beats the conversation's own choice for this turn.
 	Assistant string `json:"assistant,omitempty"`
+	// Overheard marks a group's message that does not address the bot, and may need no answer.
+	Overheard bool `json:"overheard,omitempty"`
 	// Verbatim makes Text the answer, with no model call.
 	Verbatim bool `json:"verbatim,omitempty"`
 }

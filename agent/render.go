@@ -22,7 +22,8 @@ type renderer struct {
 	fidelity    fidelity
 	prefix      string
 	resultBytes int
-	ownFrom     int // the index of this turn's first line
+	bound       bool // see bindsReasoning
+	ownFrom     int  // the index of this turn's first line
 
 	blankBefore int               // the index before which results and media are left out
 	mediaFrom   int               // the index before which there are too many media to send
@@ -30,13 +31,15 @@ type renderer struct {
 	hidden      map[string]bool   // calls made with someone else's credentials, by id
 	files       map[string][]byte // the media that may be sent, by path
 
+	ownIDs                                 map[string]bool // of the calls that this model wrote
 	sentMedia, sentOldMedia, sentStructure bool
 }
 
 func (t *turn) renderer(modelName string, f fidelity) *renderer {
 	m := t.settings.Models[modelName]
 	r := &renderer{turn: t, window: t.log.Window(), fidelity: f, resultBytes: t.resultBytes(),
-		rejected: map[string]bool{}, hidden: map[string]bool{}, files: map[string][]byte{}}
+		rejected: map[string]bool{}, hidden: map[string]bool{}, files: map[string][]byte{},
+		ownIDs: map[string]bool{}, bound: bindsReasoning(m)}
 	r.ownFrom = len(r.window) - len(t.own())
 	takes := map[string]bool{sessions.BlockImage: m.Images == nil || *m.Images, sessions.BlockDocument: takesPDF(m)}
 	media, mediaBytes := 0, 0
@@ -73,6 +76,28 @@ func takesPDF(m config.Model) bool {
 	return m.Protocol == config.Anthropic || m.Protocol == config.AgentSDK || strings.HasPrefix(m.BaseURL, "https://api.openai.com/")
 }
 
+var unboundModels = regexp.MustCompile(`claude-(3|[a-z]+-4)|deepseek|kimi|glm|minimax|qwen`)
+
+// bindsReasoning reports whether a model refuses its own reasoning once the
+// prompt before it has changed, as Claude does since Fable 5.1. Others need
+// theirs back all the same.
+func bindsReasoning(m config.Model) bool {
+	name := strings.ToLower(m.Model)
+	mayBeClaude := m.Protocol == config.Anthropic || strings.Contains(name, "claude")
+	return mayBeClaude && !unboundModels.MatchString(name)
+}
+
+// replays reports whether a line's reasoning and signatures go back to the model.
+func (r *renderer) replays(i int) bool {
+	prefix := r.window[i].Prefix
+	if prefix == r.prefix {
+		return true
+	}
+	// Reasoning of an earlier turn may repeat a result that this speaker must not see.
+	safe := i >= r.ownFrom || !r.caller.Group && len(r.hidden) == 0
+	return safe && !r.bound && originOf(prefix) == originOf(r.prefix)
+}
+
 // signature changes whenever old lines would be rendered differently.
 func (r *renderer) signature() string {
 	first, viewer := "", ""
@@ -98,18 +123,23 @@ func (r *renderer) render(i int) (content sessions.Content) {
 		content = sessions.Text(e.Context)
 	}
 	foreign := e.PrivateTo != "" && e.PrivateTo != r.caller.Person
+	sameModel := originOf(e.Prefix) == originOf(r.prefix)
 	for _, b := range e.Message.Content {
 		var keep bool
 		switch b.Type {
 		case sessions.BlockText:
 			keep = strings.TrimSpace(b.Text) != ""
+			if !sameModel {
+				b.Opaque = nil
+			}
 		case sessions.BlockReasoning:
-			keep = e.Prefix == r.prefix && r.fidelity < plainText
+			keep = r.replays(i) && r.fidelity < plainText
 			r.sentStructure = r.sentStructure || keep
 		case sessions.BlockImage, sessions.BlockDocument:
 			b, keep = r.media(b, i), e.Type == sessions.User && !foreign
 		case sessions.BlockToolUse:
-			b, keep = r.call(b, e.Prefix == r.prefix), e.Type == sessions.Assistant
+			r.ownIDs[b.ID] = sameModel
+			b, keep = r.call(b, r.replays(i)), e.Type == sessions.Assistant
 		case sessions.BlockToolResult:
 			b, keep = r.result(b, i), e.Type == sessions.User
 		default:

@@ -22,9 +22,10 @@ func appendMessage(messages []sessions.Message, role string, content sessions.Co
 	return append(messages, sessions.Message{Role: role, Content: content})
 }
 
-// pairCalls gives each call an id of its own that every provider takes, and a
+// pairCalls gives each call an id of its own that the provider takes, and a
 // result at the start of the next message. Results without a call are dropped.
-func pairCalls(messages []sessions.Message) (paired []sessions.Message) {
+// ownIDs are those that this model wrote, which it wants back as they are.
+func pairCalls(messages []sessions.Message, ownIDs map[string]bool) (paired []sessions.Message) {
 	if n := len(messages); n == 0 || messages[n-1].Role == sessions.Assistant {
 		messages = append(messages, sessions.Message{Role: sessions.User})
 	}
@@ -50,7 +51,8 @@ func pairCalls(messages []sessions.Message) (paired []sessions.Message) {
 				result = given[k]
 				given = slices.Delete(given, k, k+1)
 			}
-			if call.ID == "" || len(call.ID) > 40 || unsafeInName.MatchString(call.ID) || used[call.ID] {
+			portable := len(call.ID) <= 40 && !unsafeInName.MatchString(call.ID)
+			if call.ID == "" || used[call.ID] || !portable && !ownIDs[call.ID] {
 				sum := sha256.Sum256(fmt.Appendf(nil, "%s %d %d", call.ID, i, j))
 				content[j].ID = fmt.Sprintf("call_%x", sum[:10])
 			}

@@ -93,23 +93,6 @@ func TestAnyHistoryMakesARequestThatEveryProviderTakes(t *testing.T) {
 	})
 }
 
-func TestThinkingInTextIsRemoved(t *testing.T) {
-	for in, want := range map[string]string{
-		"<think>hm</think>\n\nhi":               "hi",
-		" <thought>hm":                          "",
-		"<thi":                                  "",
-		"hm</think>\nhi":                        "hi",
-		"Well.\n<think>hm</think>\nhi":          "Well.\nhi",
-		"Well.\n<thinking>hm":                   "Well.\n",
-		"Use `<think>` and `</think>` for that": "Use `<think>` and `</think>` for that",
-		"```\n<think>x</think>\n```":            "```\n<think>x</think>\n```",
-	} {
-		if got := withoutThinking(in); got != want {
-			t.Errorf("%q became %q, want %q", in, got, want)
-		}
-	}
-}
-
 func TestEstimateCountsChineseByTheCharacter(t *testing.T) {
 	if english, chinese := estimate(strings.Repeat("word", 100)), estimate(strings.Repeat("你好", 100)); english != 100 || chinese != 200 {
 		t.Errorf("got %d and %d", english, chinese)

@@ -28,6 +28,9 @@ func (t *turn) situation(ctx context.Context) string {
 	if t.caller.Scheduled {
 		lines = append(lines, "This is a scheduled job that the speaker set up. If there is nothing to report, answer only "+silence+".")
 	}
+	if t.message.Overheard {
+		lines = append(lines, "This message does not mention you. If it needs nothing from you, answer only "+silence+".")
+	}
 	if t.options.Recall != nil {
 		const heading = "you remember:"
 		first := !slices.ContainsFunc(t.log.Window(), func(e sessions.Entry) bool { return strings.Contains(e.Context, heading) })

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -17,41 +18,56 @@ import (
 	"github.com/parley/parley/toolcenter"
 )
 
+// A draft is a message of the model, before it is checked and logged.
+type draft struct {
+	sessions.Entry
+	cut, filtered bool
+}
+
 // step gets the model's next message, logs it, and returns the calls to run.
 // At a limit it is an answer without tools. Calls that cannot be run get their
 // results here, so the model is asked again.
 func (t *turn) step(ctx context.Context) (sessions.Content, error) {
 	var nudge string
-	for empties := 0; ; {
+	for askedAgain := false; ; {
 		limit := t.limitReached()
 		if limit != "" {
 			nudge = "You have reached the limit of " + limit + ". Use no more tools; tell the user what you have so far."
 		}
-		entry, cut, err := t.generate(ctx, nudge, limit != "")
+		d, err := t.generate(ctx, nudge, limit != "")
 		if err != nil {
 			return nil, err
 		}
 		t.steps++
-		results := t.vetCalls(ctx, &entry, cut, limit != "")
-		said, calls := entry.Message.Content.Text(), entry.Message.Content.Of(sessions.BlockToolUse)
-		if said == "" && len(calls) == 0 {
-			if limit != "" {
+		content, lostCall := withoutLeaks(d.Message.Content)
+		lostCall = lostCall && limit == "" && !d.filtered
+		content, results := t.vetCalls(ctx, content, d.cut, limit != "" || d.filtered)
+		said, calls := content.Text(), content.Of(sessions.BlockToolUse)
+		if lostCall || said == "" && len(calls) == 0 {
+			switch {
+			case limit != "":
 				return nil, refusal(t.caller, words.Runaway, limit)
-			}
-			if empties++; empties == 2 {
+			case askedAgain && lostCall:
+				return nil, refusal(t.caller, words.ModelGarbled)
+			case askedAgain:
 				return nil, refusal(t.caller, words.ModelSilent)
+			case lostCall:
+				nudge = "Your last reply spelt out a tool call as text, so it was neither run nor shown. Make a real tool call, or answer without one."
+			default:
+				nudge = "Your last reply was empty. Answer the user now."
 			}
-			nudge = "Your last reply was empty. Answer the user now."
+			askedAgain = true
 			continue
 		}
+		d.Message.Content = content
+		lines := append([]sessions.Entry{d.Entry}, results...)
 		t.say(said)
-		if err := t.append(append([]sessions.Entry{entry}, results...)...); err != nil {
-			return nil, err
+		if remark := t.whyIncomplete(d, limit); remark != "" && len(calls) == 0 {
+			t.say(remark)
+			lines = append(lines, noticeEntry(remark))
 		}
-		if limit != "" {
-			t.say("(" + words.Runaway.In(t.caller.Language, limit) + ")")
-		} else if cut && len(calls) == 0 {
-			t.say(words.CutShort.In(t.caller.Language))
+		if err := t.append(lines...); err != nil {
+			return nil, err
 		}
 		if open := t.openCalls(); len(open) > 0 || len(calls) == 0 {
 			return open, nil
@@ -60,40 +76,52 @@ func (t *turn) step(ctx context.Context) (sessions.Content, error) {
 	}
 }
 
-// vetCalls makes a model's message fit to store, and returns results for the
-// calls that must not run.
-func (t *turn) vetCalls(ctx context.Context, entry *sessions.Entry, cut, noCalls bool) (results []sessions.Entry) {
+// whyIncomplete returns the remark that follows an answer which is not whole.
+func (t *turn) whyIncomplete(d draft, limit string) string {
+	switch language := t.caller.Language; {
+	case limit != "":
+		return "(" + words.Runaway.In(language, limit) + ")"
+	case d.filtered:
+		return words.Filtered.In(language)
+	case d.cut:
+		return words.CutShort.In(language)
+	}
+	return ""
+}
+
+func noticeEntry(remark string) sessions.Entry {
+	return sessions.Entry{Type: sessions.System, Subtype: sessions.SubtypeNotice, Message: sessions.Message{Content: sessions.Text(remark)}}
+}
+
+// vetCalls makes a message's calls fit to store, and returns results for those that must not run.
+func (t *turn) vetCalls(ctx context.Context, content sessions.Content, cut, noCalls bool) (kept sessions.Content, results []sessions.Entry) {
 	ids := map[string]bool{"": true}
 	for _, e := range t.log.Window() {
 		for _, b := range e.Message.Content {
 			ids[b.ID] = true
 		}
 	}
-	var kept sessions.Content
-	for i, b := range entry.Message.Content {
-		switch b.Type {
-		case sessions.BlockText:
-			if b.Text = withoutThinking(b.Text); strings.TrimSpace(b.Text) == "" {
-				continue
-			}
-		case sessions.BlockToolUse:
-			if noCalls {
-				continue
-			}
-			if ids[b.ID] {
-				b.ID = "call_" + newKey()
-			}
-			ids[b.ID] = true
-			var problem string
-			if b.Input, problem = vetInput(b.Input, cut && i == len(entry.Message.Content)-1, t.settings.Limits.JSONDepth); problem != "" {
-				refused := t.options.Tools.Call(ctx, toolcenter.Call{Name: b.Name, Input: b.Input, Caller: t.caller, Unreadable: problem})
-				results = append(results, resultEntry(b.ID, refused.Text, true))
-			}
+	for i, b := range content {
+		if b.Type != sessions.BlockToolUse {
+			kept = append(kept, b)
+			continue
+		}
+		if noCalls {
+			continue
+		}
+		if ids[b.ID] {
+			b.ID = "call_" + newKey()
+		}
+		ids[b.ID] = true
+		var problem string
+		b.Input, problem = vetInput(b.Input, cut && i == len(content)-1, t.settings.Limits.JSONDepth)
+		if problem != "" {
+			refused := t.options.Tools.Call(ctx, toolcenter.Call{Name: b.Name, Input: b.Input, Caller: t.caller, Unreadable: problem})
+			results = append(results, resultEntry(b.ID, refused.Text, true))
 		}
 		kept = append(kept, b)
 	}
-	entry.Message.Content = kept
-	return results
+	return kept, results
 }
 
 func vetInput(input json.RawMessage, cut bool, maxDepth int) (_ json.RawMessage, problem string) {
@@ -116,109 +144,102 @@ func vetInput(input json.RawMessage, cut bool, maxDepth int) (_ json.RawMessage,
 	return none, "its arguments are not a valid JSON object: " + text.Line(string(input), 200)
 }
 
-// withoutThinking removes the reasoning that some models put in their text.
-// Given a reply's start, it holds back what may turn out to be reasoning.
-func withoutThinking(s string) string {
-	for _, tag := range []string{"think", "thinking", "thought", "reasoning"} {
-		opening, closing := "<"+tag+">", "</"+tag+">"
-		trimmed := strings.TrimLeft(s, " \r\n")
-		before, after, closed := strings.Cut(trimmed, closing)
-		switch {
-		case strings.HasPrefix(opening, trimmed), strings.HasPrefix(trimmed, opening) && !closed:
-			return ""
-		case strings.HasPrefix(trimmed, opening):
-			return withoutThinking(strings.TrimLeft(after, " \r\n"))
-		case closed && tag == "think" && !strings.Contains(before, opening) && !strings.Contains(before, "```") && strings.HasPrefix(after, "\n"):
-			// The chat template opened the tag for the model.
-			return strings.TrimLeft(after, " \r\n")
-		}
-		// It may think again after some text, on a line of its own and outside code.
-		if said, rest, found := strings.Cut(s, "\n"+opening); found && strings.Count(said, "```")%2 == 0 {
-			return withoutThinking(said) + "\n" + withoutThinking(opening+rest)
-		}
-	}
-	return s
-}
-
 // generate gets one message from the first of the assistant's models that can give it.
-func (t *turn) generate(ctx context.Context, nudge string, noCalls bool) (entry sessions.Entry, cut bool, err error) {
+func (t *turn) generate(ctx context.Context, nudge string, noCalls bool) (d draft, err error) {
 	if err := cmp.Or(t.refreshRole(ctx), t.takeSlot(ctx)); err != nil {
-		return entry, false, err
+		return d, err
 	}
 	err = t.withFallback(ctx, func(name string) error {
-		entry, cut, err = t.generateWith(ctx, name, nudge, noCalls)
+		d, err = t.generateWith(ctx, name, nudge, noCalls)
 		return err
 	})
 	var failure *model.Error
 	if !errors.As(err, &failure) {
-		return entry, cut, err
+		return d, err
 	}
 	// If this turn is taken by itself, the history is to blame: it trips a content
 	// filter, or is too long in words that we do not know.
 	if name := t.models()[0]; failure.Failure == model.Refused && len(turnStarts(t.log.Window())) > 1 {
 		tokens, before := t.estimatePrompt(name), t.fidelity[name]
 		t.fidelity[name] = ownTurn
-		entry, cut, err = t.generateWith(ctx, name, nudge, noCalls)
-		if t.fidelity[name] = before; err == nil {
+		d, err = t.generateWith(ctx, name, nudge, noCalls)
+		t.fidelity[name] = before
+		if err == nil {
 			_, err = t.compact(ctx, name, afterRefusal, tokens, min(t.room(name), tokens/2), 0)
 		}
 		if !errors.As(err, new(*model.Error)) {
-			return entry, cut, err
+			return d, err
 		}
 	}
-	// A provider's words can name the account or hold part of a key.
-	cause := text.Code(t.options.Redact(failure.Error()))
-	if failure.Failure == model.Denied && failure.Status != 0 {
-		cause = fmt.Sprintf("HTTP %d", failure.Status)
-	}
+	return draft{}, t.explain(failure)
+}
+
+var denials = map[model.Cause]words.Phrase{model.WrongKey: words.ModelKey, model.NoCredit: words.ModelCredit, model.UnknownModel: words.ModelUnknown}
+
+// explain words a model's failure for the person.
+func (t *turn) explain(failure *model.Error) error {
+	detail := text.Code(t.options.Redact(failure.Error()))
 	switch failure.Failure {
 	case model.Overflow:
-		err = rejection{refusal(t.caller, words.ModelOverflow)}
+		return rejection{refusal(t.caller, words.ModelOverflow)}
 	case model.Refused:
-		err = rejection{refusal(t.caller, words.ModelRefused, cause)}
+		return rejection{refusal(t.caller, words.ModelRefused, detail)}
+	case model.Transient:
+		return refusal(t.caller, words.ModelDown, detail)
 	case model.Denied:
-		err = refusal(t.caller, words.ModelDenied, cause)
-	default:
-		err = refusal(t.caller, words.ModelDown, cause)
 	}
-	return entry, false, err
+	// A provider's words can name the account or hold part of a key.
+	if failure.Status != 0 || failure.Cause != "" {
+		detail = fmt.Sprintf("HTTP %d", cmp.Or(failure.Status, http.StatusOK))
+	}
+	return refusal(t.caller, cmp.Or(denials[failure.Cause], words.ModelDenied), detail)
 }
 
 // generateWith asks one model, making the prompt shorter or plainer for as
 // long as that might help.
-func (t *turn) generateWith(ctx context.Context, name, nudge string, noCalls bool) (sessions.Entry, bool, error) {
+func (t *turn) generateWith(ctx context.Context, name, nudge string, noCalls bool) (draft, error) {
 	const maxOverflows = 3
-	room, overflows := t.room(name), 0
+	room, overflows, toolless := t.room(name), 0, false
 	for f := t.fidelity[name]; ; {
 		p := t.buildPrompt(name, f)
 		if p.tokens > room {
 			before := p.prefix
 			if err := t.shrink(ctx, name, p, room); err != nil {
-				return sessions.Entry{}, false, err
+				return draft{}, err
 			}
-			if p = t.buildPrompt(name, f); overflows > 0 && p.prefix == before {
-				return sessions.Entry{}, false, &model.Error{Failure: model.Overflow, Message: "the request cannot be made shorter"}
+			p = t.buildPrompt(name, f)
+			if overflows > 0 && p.prefix == before {
+				return draft{}, &model.Error{Failure: model.Overflow, Message: "the request cannot be made shorter"}
 			}
 		}
-		if p.NoCalls = noCalls; nudge != "" {
+		p.NoCalls = noCalls
+		if toolless {
+			p.Tools, p.System = nil, t.systemPrompt(toollessPrompt)
+		}
+		if nudge != "" {
 			p.Messages = appendMessage(slices.Clone(p.Messages), sessions.User, sessions.Content{note("%s", nudge)})
-			p.prefix = "" // the nudge is not logged, so reasoning that follows it cannot be replayed
+			p.prefix = originOf(p.prefix) // the nudge is not logged, so no later prompt is the same
 		}
 		resp, err := t.callModel(ctx, name, p, func(soFar string) { t.showSoFar(name, soFar) })
 		var failure *model.Error
 		switch {
 		case err == nil:
 			t.fidelity[name] = f
-			return sessions.Entry{Type: sessions.Assistant, Message: sessions.Message{Content: resp.Content},
-				Model: name, Prefix: p.prefix, Usage: resp.Usage}, resp.Cut, nil
+			entry := sessions.Entry{Type: sessions.Assistant, Message: sessions.Message{Content: resp.Content}, Model: name, Prefix: p.prefix, Usage: resp.Usage}
+			return draft{entry, resp.Cut, resp.Filtered}, nil
 		case !errors.As(err, &failure):
+		case failure.Cause == model.NoTools && !toolless:
+			toolless = true
+			continue
+		case failure.Cause != "": // no other prompt would do better
 		case failure.Failure == model.Overflow && overflows < maxOverflows:
 			overflows++
 			room = min(room, p.tokens) / 2
 			continue
 		// Some servers answer 500, or 404, to a picture they cannot take.
 		case (p.hasMedia || p.hasOldMedia) && (failure.Failure != model.Transient || failure.Status == 500 && t.failures[name] > 0):
-			if f = noMedia; p.hasMedia && p.hasOldMedia {
+			f = noMedia
+			if p.hasMedia && p.hasOldMedia {
 				f = ownMedia
 			}
 			continue
@@ -226,7 +247,7 @@ func (t *turn) generateWith(ctx context.Context, name, nudge string, noCalls boo
 			f = plainText
 			continue
 		}
-		return sessions.Entry{}, false, err
+		return draft{}, err
 	}
 }
 
@@ -237,7 +258,11 @@ func (t *turn) showSoFar(name, soFar string) {
 	if closed && shown != soFar && !strings.Contains(soFar, "<think>") {
 		t.thinksFirst.Store(name, true)
 	}
-	if _, wait := t.thinksFirst.Load(name); shown != "" && (!wait || closed && shown != soFar) {
+	if _, wait := t.thinksFirst.Load(name); wait && (!closed || shown == soFar) {
+		return
+	}
+	shown, _ = cutOutsideCode(shown, callMarkupBegun)
+	if shown != "" && (!t.caller.Group || !mayBecomeSilence(shown)) {
 		t.emit(Event{Kind: EventText, Text: t.textWith(shown)})
 	}
 }

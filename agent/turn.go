@@ -21,9 +21,6 @@ import (
 // maxCrashes is how many crashed turns a message goes through before it is set aside.
 const maxCrashes = 3
 
-// silence is the answer by which a scheduled turn says nothing.
-const silence = "NO_REPLY"
-
 // A turn is the work of answering one message.
 type turn struct {
 	*Agent

@@ -114,7 +114,7 @@ func (b *Bot) Accept(ctx context.Context, in Incoming) (wait func() error) {
 
 func (b *Bot) submit(ctx context.Context, in Incoming, c toolcenter.Caller, sessionID string) (wait func() error) {
 	m := agent.Message{Key: b.name + "/" + in.Chat + "/" + in.ID, Caller: c, SessionID: sessionID,
-		Text: in.Text, Quote: in.Quote, Attachments: in.Attachments, PlatformID: in.ID}
+		Text: in.Text, Quote: in.Quote, Attachments: in.Attachments, PlatformID: in.ID, Overheard: in.Group && !in.Addressed}
 	if in.Batch != "" {
 		m.Batch = in.User + "/" + in.Batch
 	}

@@ -72,7 +72,7 @@ func (w *world) exerciseEngine() {
 	}
 	w.mustDocker("import", "--change", `ENTRYPOINT ["/bin/toy"]`, "--change", "ENV PARLEY_TEST_HELPER=toy", "--change", "ENV PATH=/bin", filepath.Join(w.home, "image.tar"), "toy")
 	foreign := w.mustDocker("create", "--label", "parley.installation=another", "toy")[:12]
-	for _, step := range []func(*world, string){containersLastOneTurn, keptContainers, dockerSandbox} {
+	for _, step := range []func(*world, string){containersLastOneTurn, mountedFolders, keptContainers, dockerSandbox} {
 		step(w, foreign)
 	}
 }
@@ -168,6 +168,24 @@ func containersLastOneTurn(w *world, foreign string) {
 	w.kill()
 	close(held)
 	w.start()
+	w.awaitContainers(foreign)
+}
+
+func mountedFolders(w *world, foreign string) {
+	const operator = 1234
+	folder := filepath.Join(w.home, "mounted")
+	w.must(os.Mkdir(folder, 0o755))
+	w.must(os.Chown(folder, operator, operator))
+	writer := obj{"image": "toy", "command": "sh", "args": []string{"-c", "touch /data/made && exec toy"}, "volumes": []string{folder + ":/data"}}
+	w.changeServers(obj{"writer": writer})
+	w.testServer("writer")
+	made, err := os.Stat(filepath.Join(folder, "made"))
+	w.must(err)
+	equal(w, "the file's owner", made.Sys().(*syscall.Stat_t).Uid, operator)
+
+	writer["user"] = "0"
+	w.changeServers(obj{"writer": writer})
+	w.contains(w.fails("mcp", "test", "writer"), "Permission denied")
 	w.awaitContainers(foreign)
 }
 

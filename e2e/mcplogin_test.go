@@ -30,6 +30,7 @@ type guardedToy struct {
 	access, refresh string
 	lifetime        int
 	refreshes       int
+	resource        string // the name that it goes by
 }
 
 func (w *world) guardedToy(host string) *guardedToy {
@@ -39,6 +40,7 @@ func (w *world) guardedToy(host string) *guardedToy {
 	w.must(cmp.Or(err, g.Listener.Close()))
 	g.Listener = l
 	g.Start()
+	g.locked(func() { g.resource = g.URL + "/mcp" })
 	return g
 }
 
@@ -64,7 +66,7 @@ func (g *guardedToy) guard(w http.ResponseWriter, r *http.Request) bool {
 		w.Header().Set("WWW-Authenticate", `Bearer resource_metadata="`+g.URL+`/.well-known/oauth-protected-resource/mcp"`)
 		w.WriteHeader(http.StatusUnauthorized)
 	case "/.well-known/oauth-protected-resource/mcp":
-		answer(http.StatusOK, obj{"resource": g.URL + "/mcp", "authorization_servers": []string{g.URL}})
+		answer(http.StatusOK, obj{"resource": g.resource, "authorization_servers": []string{g.URL}})
 	case "/.well-known/oauth-authorization-server":
 		answer(http.StatusOK, obj{"issuer": g.URL, "authorization_endpoint": g.URL + "/authorize", "token_endpoint": g.URL + "/token",
 			"registration_endpoint": g.URL + "/register", "response_types_supported": []string{"code"}, "code_challenge_methods_supported": []string{"S256"},
@@ -79,7 +81,7 @@ func (g *guardedToy) guard(w http.ResponseWriter, r *http.Request) bool {
 	case "/authorize":
 		q, code := r.URL.Query(), rand.Text()
 		if q.Get("client_id") != "client" || q.Get("response_type") != "code" || !slices.Contains(g.redirects, q.Get("redirect_uri")) ||
-			q.Get("code_challenge_method") != "S256" || q.Get("resource") != g.URL+"/mcp" {
+			q.Get("code_challenge_method") != "S256" || q.Get("resource") != g.resource {
 			answer(http.StatusBadRequest, obj{"error": "invalid_request"})
 			break
 		}
@@ -93,7 +95,7 @@ func (g *guardedToy) guard(w http.ResponseWriter, r *http.Request) bool {
 		case form("client_id") != "client":
 			answer(http.StatusUnauthorized, obj{"error": "invalid_client"})
 			return true
-		case form("resource") != g.URL+"/mcp": // MCP wants it in every token request
+		case form("resource") != g.resource: // MCP wants it in every token request
 			answer(http.StatusBadRequest, obj{"error": "invalid_target"})
 			return true
 		case form("grant_type") == "refresh_token" && g.refresh != "" && form("refresh_token") == g.refresh:
@@ -203,4 +205,25 @@ func TestAShortLivedTokenIsUsedUntilItExpires(t *testing.T) {
 	g.locked(func() {
 		equal(w, "no more refreshes than expiries", g.refreshes <= int(time.Since(issuedAfter)/(9*time.Second)), true)
 	})
+}
+
+func TestMCPLoginTakesAParentAsTheResourceAndNothingElse(t *testing.T) {
+	t.Parallel()
+	for path, works := range map[string]bool{"": true, "/": true, "/mcp/": true, "/mc": false, "/mcp/deeper": false} {
+		t.Run(path, func(t *testing.T) {
+			w := newWorld(t)
+			g := w.guardedToy("127.0.0.1")
+			g.locked(func() { g.resource = g.URL + path })
+			w.save()
+			w.run("mcp", "add", "company", g.URL+"/mcp?toolsets=all")
+			err := consent(w.command(w.Context(), "mcp", "login", "company"), false)
+			if !works {
+				equal(w, "the login failed", err != nil, true)
+				return
+			}
+			w.must(err)
+			g.locked(func() { g.access = "" })
+			equal(w, "tools after a refresh", w.testServer("company").ToolCount, toyToolCount)
+		})
+	}
 }

@@ -51,6 +51,9 @@ type Tool struct {
 	Personal bool
 	// Server is the MCP server that the tool comes from, or "" if it is built in.
 	Server string
+	// Instructions are what that server says about using its tools. The model
+	// has them for as long as it has the schema of one.
+	Instructions string
 	// Timeout, if set, replaces the default.
 	Timeout time.Duration
 

@@ -67,12 +67,14 @@ type Launch struct {
 	Headers map[string]string `json:"headers"`
 	CAFile  string            `json:"caFile"`
 
-	Image     string   `json:"image"`
-	Port      int      `json:"port" max:"65535"`
-	Path      string   `json:"path"`
-	Volumes   []string `json:"volumes"`
-	MemoryMiB int      `json:"memoryMiB"`
-	Processes int      `json:"processes"`
+	Image   string   `json:"image"`
+	Port    int      `json:"port" max:"65535"`
+	Path    string   `json:"path"`
+	Volumes []string `json:"volumes"`
+	// User is left out of the JSON when empty, which keeps the fingerprints of stored catalogs.
+	User      string `json:"user,omitempty"`
+	MemoryMiB int    `json:"memoryMiB"`
+	Processes int    `json:"processes"`
 }
 
 // MCPOAuth is for servers whose clients must be registered beforehand.

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -50,6 +49,9 @@ type Spec struct {
 	// Env holds NAME=value entries, which never appear on a command line.
 	Env     []string
 	Volumes []string
+	// User is the value of --user. The default is whoever can write to the host's
+	// folders among the Volumes, or else the image's own.
+	User string
 	// Port, if set, is published on a loopback port of the engine's choosing.
 	Port                 int
 	MemoryMiB, Processes int
@@ -102,39 +104,6 @@ func (e *Engine) Version(ctx context.Context) (string, error) {
 	return e.run(ctx, commandTimeout, nil, "version", "--format", "{{.Server.Version}}")
 }
 
-// Self returns the value of --user with which a container's files are ours.
-func (e *Engine) Self(ctx context.Context) (string, error) {
-	if known := e.self.Load(); known != nil {
-		return *known, nil
-	}
-	info, err := e.run(ctx, commandTimeout, nil, "info", "--format", "{{json .}}")
-	if err != nil {
-		return "", err
-	}
-	user, err := userFor(info, os.Getuid(), os.Getgid())
-	if err == nil {
-		e.self.Store(&user)
-	}
-	return user, err
-}
-
-// userFor reads an engine's account of itself. A rootless one maps root to the user who runs it.
-func userFor(account string, uid, gid int) (string, error) {
-	var info struct {
-		ServerErrors, SecurityOptions []string                                   // Docker's
-		Host                          struct{ Security struct{ Rootless bool } } // Podman's
-	}
-	switch err := json.Unmarshal([]byte(account), &info); {
-	case err != nil:
-		return "", fmt.Errorf("the container engine's answer to \"info\" cannot be read: %w", err)
-	case len(info.ServerErrors) > 0:
-		return "", errors.New(info.ServerErrors[0])
-	case info.Host.Security.Rootless || slices.Contains(info.SecurityOptions, "name=rootless"):
-		return "0:0", nil
-	}
-	return fmt.Sprintf("%d:%d", uid, gid), nil
-}
-
 // A Container is one that this run is using.
 type Container struct {
 	engine *Engine
@@ -145,6 +114,10 @@ type Container struct {
 func (e *Engine) Create(ctx context.Context, s Spec) (*Container, error) {
 	if e.Creating != nil {
 		e.Creating()
+	}
+	s, err := e.withUser(ctx, s)
+	if err != nil {
+		return nil, err
 	}
 	envFile, err := os.CreateTemp("", "parley-env")
 	if err != nil {
@@ -167,6 +140,9 @@ func (e *Engine) Create(ctx context.Context, s Spec) (*Container, error) {
 	}
 	for _, volume := range s.Volumes {
 		args = append(args, "--volume", volume)
+	}
+	if s.User != "" {
+		args = append(args, "--user", s.User)
 	}
 	if s.Port != 0 {
 		args = append(args, "--publish", "127.0.0.1::"+strconv.Itoa(s.Port))

@@ -154,7 +154,7 @@ func (s *Sandbox) docker(ctx context.Context, c Command) (*exec.Cmd, func(), err
 		if err != nil {
 			return nil, nil, err
 		}
-		spec.Flags = append(spec.Flags, "--user", user)
+		spec.User = user
 	}
 	if !c.Network {
 		spec.Flags = append(spec.Flags, "--network", "none")

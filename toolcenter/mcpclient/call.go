@@ -101,7 +101,7 @@ func (c *connection) request(outer context.Context, call toolcenter.Call, do fun
 		c.cancel()
 		return true, errors.New("the server did not take the request: " + outbound.Explain(err))
 	case cause == nil && c.ctx.Err() == nil && errors.As(err, &refusal) && !errors.Is(err, mcp.ErrConnectionClosed):
-		return false, fmt.Errorf("the server answered: %s", text.Clip(err.Error(), 2000))
+		return false, fmt.Errorf("the server answered: %s%s", text.Clip(err.Error(), 2000), refusalDetails(refusal))
 	}
 	return false, fmt.Errorf("the server's answer was lost or could not be read (%s), so the outcome is unknown; the call was not repeated", text.Line(outbound.Explain(err), 200))
 }

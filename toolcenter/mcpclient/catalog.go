@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -21,6 +22,7 @@ import (
 const (
 	maxCatalogBytes = 64 << 20
 	maxDescription  = 4000
+	maxInstructions = 16 << 10
 )
 
 // A catalog is what a server offers. It is stored as JSON.
@@ -60,7 +62,7 @@ func (c *connection) readCatalog(ctx context.Context) error {
 	defer c.listing.Unlock()
 	info := c.session.InitializeResult()
 	offers := cmp.Or(info.Capabilities, &mcp.ServerCapabilities{})
-	read := catalog{Resources: offers.Resources != nil, Instructions: text.Line(info.Instructions, 200)}
+	read := catalog{Resources: offers.Resources != nil, Instructions: text.Clip(strings.TrimSpace(info.Instructions), maxInstructions)}
 	limit, size := c.manager.options.Config().Agent.Limits.ToolsPerServer, 0
 	for cursor, seen := "", map[string]bool{}; !seen[cursor]; { // which also ends a cursor that loops
 		seen[cursor] = true
@@ -130,6 +132,7 @@ func (s *server) publish(c catalog, encoded []byte) bool {
 			return false
 		}
 		t.Server, t.Conversation, t.Personal = s.name, s.conversation, s.settings.IdentityHeaders
+		t.Instructions = c.Instructions
 		// The call has a clock of its own, which starts once the server has.
 		t.Timeout = seconds(2*s.settings.StartTimeoutSeconds+s.settings.TimeoutSeconds) + time.Second
 		if !named(s.settings.AlwaysLoad) {

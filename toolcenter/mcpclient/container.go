@@ -14,7 +14,7 @@ import (
 
 func (c *connection) containerSpec(env []string) container.Spec {
 	s := c.settings
-	spec := container.Spec{Image: s.Image, Entrypoint: s.Command, Args: s.Args, Env: env, Volumes: s.Volumes, Keep: c.keepLabel(),
+	spec := container.Spec{Image: s.Image, Entrypoint: s.Command, Args: s.Args, Env: env, Volumes: s.Volumes, User: s.User, Keep: c.keepLabel(),
 		MemoryMiB: cmp.Or(s.MemoryMiB, 1024), Processes: cmp.Or(s.Processes, 256)}
 	if s.Transport != config.Stdio {
 		spec.Port = s.Port

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/parley/parley/internal/text"
@@ -164,4 +165,21 @@ func (f field) parse(answer string) (any, error) {
 		return values, nil
 	}
 	return answer, nil
+}
+
+// refusalDetails words the data of a server's error for the model: the pages
+// that the person must visit first, or else the data as it came.
+func refusalDetails(refusal *jsonrpc.Error) string {
+	var data struct {
+		Elicitations []struct{ Message, URL string }
+	}
+	_ = json.Unmarshal(refusal.Data, &data) // data of another shape is quoted
+	if refusal.Code != mcp.CodeURLElicitationRequired || len(data.Elicitations) == 0 {
+		return strings.TrimRight("\n"+text.Clip(string(refusal.Data), 2000), "\n")
+	}
+	lines := []string{"", "The user must first do this in a browser. Give them each link exactly, do not open it yourself, and call again once they have:"}
+	for _, page := range data.Elicitations[:min(len(data.Elicitations), 5)] {
+		lines = append(lines, "- "+text.Line(page.Message, 500)+" "+text.Line(page.URL, 8000))
+	}
+	return strings.Join(lines, "\n")
 }

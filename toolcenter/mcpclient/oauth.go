@@ -205,14 +205,16 @@ func (m *Manager) Login(ctx context.Context, name, redirectURL string, visit fun
 	if err != nil {
 		return err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, a.hide(s.settings.URL), nil)
+	var hidden []string
+	for _, value := range challenge {
+		hidden = append(hidden, a.hide(value))
+	}
+	named, hidden := findResource(ctx, settings.Client, a.hide(s.settings.URL), hidden)
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, named, nil)
 	if err != nil {
 		return err
 	}
-	header := http.Header{}
-	for _, value := range challenge {
-		header.Add("WWW-Authenticate", a.hide(value))
-	}
+	header := http.Header{"Www-Authenticate": hidden}
 	if err := handler.Authorize(ctx, req, &http.Response{StatusCode: http.StatusUnauthorized, Header: header, Body: http.NoBody}); err != nil {
 		return errors.New("the login failed: " + a.reveal(err.Error()))
 	}

@@ -1,0 +1,3 @@
+package container
+
+func ownerOf(string) string { return "" }
