@@ -1,11 +1,14 @@
 package agent
 
 import (
+	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/parley/parley/internal/outbound"
+	"github.com/parley/parley/sessions"
 )
 
 // batchQuiet is how long after a batch's last message its turn starts.
@@ -35,7 +38,11 @@ func (a *Agent) gatherBatch(c *conversation, head *Ticket) {
 	for _, t := range rest {
 		if t.Accepted() == nil {
 			merged.Text = strings.TrimSpace(merged.Text + "\n" + t.message.Text)
+			if !strings.Contains(merged.Quote, t.message.Quote) {
+				merged.Quote = strings.TrimSpace(merged.Quote + "\n" + t.message.Quote)
+			}
 			merged.Attachments = slices.Concat(merged.Attachments, t.message.Attachments)
+			merged.Overheard = merged.Overheard && t.message.Overheard
 			keys = append(keys, t.message.Key)
 		}
 	}
@@ -45,9 +52,46 @@ func (a *Agent) gatherBatch(c *conversation, head *Ticket) {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	head.message.Text, head.message.Attachments = merged.Text, merged.Attachments
+	head.message.Text, head.message.Quote, head.message.Attachments = merged.Text, merged.Quote, merged.Attachments
+	head.message.Overheard = merged.Overheard
 	c.queue = slices.Delete(c.queue, 1, 1+len(rest))
 	for _, t := range rest {
 		a.settleLocked(t, Answer{Status: Done})
 	}
+}
+
+var errCompleted = errors.New("a later message takes over the answer")
+
+// takeOver tells a message's turn that the rest of the message is on disk.
+// Joining the two this late spares every other message a wait for such a rest.
+func (a *Agent) takeOver(key string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	t := a.tickets[key]
+	if t == nil || t.message.Batch != "" { // a batch may have absorbed the rest
+		return
+	}
+	t.completed = true
+	if t.giveWay != nil {
+		t.giveWay(errCompleted)
+	}
+}
+
+// firstStep is a step that leaves the message to the next turn, if that one
+// completes it before the model has replied.
+func (t *turn) firstStep(ctx context.Context) (sessions.Content, error) {
+	ctx, giveWay := context.WithCancelCause(ctx)
+	defer giveWay(nil)
+	t.Agent.mu.Lock()
+	t.ticket.giveWay = giveWay
+	completed := t.ticket.completed
+	t.Agent.mu.Unlock()
+	if completed {
+		return nil, nil
+	}
+	calls, err := t.step(ctx)
+	if err != nil && errors.Is(context.Cause(ctx), errCompleted) {
+		return nil, nil
+	}
+	return calls, err
 }

@@ -61,7 +61,7 @@ func (a *Agent) Commands() []Command {
 // commandIn finds the command in a message. An unknown one is ordinary text.
 func (a *Agent) commandIn(m Message) (command Command, args string, ok bool) {
 	line, slash := strings.CutPrefix(strings.TrimSpace(m.Text), "/")
-	if !slash || m.Caller.Scheduled {
+	if !slash || m.Caller.Scheduled || m.Edits != "" {
 		return command, "", false
 	}
 	name := line
@@ -82,7 +82,7 @@ func (a *Agent) bypassesQueue(t *Ticket) bool {
 	if command, _, ok := a.commandIn(*m); ok {
 		return command.Run != nil
 	}
-	if q := a.desk.awaiting(m.Caller); q != nil && m.Text != "" && !slices.ContainsFunc(m.Attachments, func(a Attachment) bool { return a.Kind != Quoted }) {
+	if q := a.desk.awaiting(m.Caller); q != nil && m.Text != "" && m.Edits == "" && !slices.ContainsFunc(m.Attachments, func(a Attachment) bool { return a.Kind != Quoted }) {
 		m.Text, t.quiet = "/answer "+q.ID+" "+m.Text, true
 	}
 	return t.quiet
@@ -157,7 +157,10 @@ func (a *Agent) help(_ context.Context, c toolcenter.Caller, _ string) (string, 
 	return strings.Join(lines, "\n"), nil
 }
 
-func (a *Agent) stop(_ context.Context, c toolcenter.Caller, _ string) (string, error) {
+// stop ends the conversation's current turn. A stop button adds "#" and the
+// PlatformID that it is for, so that a late press does not end the next turn.
+func (a *Agent) stop(_ context.Context, c toolcenter.Caller, args string) (string, error) {
+	only, forOne := strings.CutPrefix(args, "#")
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	var target *Ticket
@@ -167,7 +170,7 @@ func (a *Agent) stop(_ context.Context, c toolcenter.Caller, _ string) (string, 
 		}
 	}
 	switch {
-	case target == nil:
+	case target == nil, forOne && target.message.PlatformID != only:
 		return words.NothingToStop.In(c.Language), nil
 	case c.Role == toolcenter.Guest && target.message.Caller.Person != c.Person:
 		return "", refusal(c, words.NotAllowed)

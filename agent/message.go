@@ -28,6 +28,12 @@ type Message struct {
 	// Batch is shared by messages that make one turn if they arrive together,
 	// such as an album.
 	Batch string `json:"batch,omitempty"`
+	// Completes is the Key of an earlier message, such as the comment before a
+	// forward. Unless the model has replied to that already, one answer serves both.
+	Completes string `json:"completes,omitempty"`
+	// Edits is the Key of the message that this is a new version of; its own Key
+	// is that, a slash and more. It joins the history and gets no answer.
+	Edits string `json:"edits,omitempty"`
 	// KeepAnswer lets a repeat of Key have the answer again.
 	KeepAnswer bool `json:"keepAnswer,omitempty"`
 	// Assistant, if set, beats the conversation's own choice for this turn.

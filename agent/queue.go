@@ -59,6 +59,8 @@ func (a *Agent) Submit(ctx context.Context, m Message, observe func(Event)) *Tic
 		}
 		if err != nil {
 			a.withdraw(t)
+		} else if m.Completes != "" {
+			a.takeOver(m.Completes)
 		}
 		return err
 	})
@@ -184,7 +186,12 @@ func (a *Agent) work(name string, c *conversation) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	defer delete(a.conversations, name)
-	for len(c.queue) > 0 && a.starting.Err() == nil {
+	for first := true; len(c.queue) > 0 && a.starting.Err() == nil; first = false {
+		if !first || !c.queue[0].resumed { // nothing may come between the lines of a turn that was cut off
+			a.mu.Unlock()
+			a.advanceEdits(c)
+			a.mu.Lock()
+		}
 		t := c.queue[0]
 		a.mu.Unlock()
 

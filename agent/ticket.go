@@ -28,6 +28,9 @@ type Ticket struct {
 	// Guarded by agent.mu.
 	cancel  context.CancelCauseFunc
 	stopped bool
+	// completed means that a later message takes over the answer; giveWay ends the wait for the model.
+	completed bool
+	giveWay   context.CancelCauseFunc
 }
 
 // Accepted waits until the message is on disk, after which it will be answered

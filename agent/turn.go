@@ -57,7 +57,7 @@ func (a *Agent) runTurn(ctx context.Context, c *conversation, ticket *Ticket) An
 		settings: a.settings.Load(), logger: a.options.Logger.With("turn", m.Key),
 		failures: map[string]int{}, fidelity: map[string]fidelity{}}
 	finishView := func() string { return "" }
-	if m.Caller.Bot != "" {
+	if m.Caller.Bot != "" && m.Edits == "" {
 		t.observe, finishView = a.options.Chats.Watch(m, ticket.preview)
 	}
 	a.mu.Lock()
@@ -83,7 +83,7 @@ func (a *Agent) runTurn(ctx context.Context, c *conversation, ticket *Ticket) An
 	}
 	t.emit(Event{Kind: EventDone, Text: answer.Text, Failed: answer.Status == Failed})
 	t.logger.Debug("turn ended", "session", m.Caller.Conversation, "status", answer.Status, "steps", t.steps)
-	if a.options.Finished != nil {
+	if a.options.Finished != nil && m.Edits == "" {
 		a.options.Finished(m, answer, time.Since(started))
 	}
 	return answer
@@ -169,6 +169,9 @@ func (t *turn) run(ctx context.Context) (err error) {
 			t.say(reply)
 		}
 		return err
+	}
+	if t.message.Edits != "" {
+		return t.logEdit(ctx)
 	}
 	if t.message.Verbatim {
 		return t.recite()
@@ -281,8 +284,8 @@ func (t *turn) textWith(more string) string {
 
 // loop alternates between the model and its tools until there is an answer.
 func (t *turn) loop(ctx context.Context) error {
-	for {
-		calls, err := t.step(ctx)
+	for step := t.firstStep; ; step = t.step {
+		calls, err := step(ctx)
 		if err != nil || len(calls) == 0 {
 			return err
 		}

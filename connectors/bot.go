@@ -92,6 +92,9 @@ func (b *Bot) identify(ctx context.Context, in Incoming) (c toolcenter.Caller, s
 // order of the calls. The platform may acknowledge the message once wait
 // returns nil, and must otherwise have it sent again.
 func (b *Bot) Accept(ctx context.Context, in Incoming) (wait func() error) {
+	if in.Edit != "" {
+		return b.acceptEdit(ctx, in)
+	}
 	c, sessionID, wanted, err := b.identify(ctx, in)
 	if err != nil || !wanted {
 		return func() error { return err }
@@ -112,11 +115,45 @@ func (b *Bot) Accept(ctx context.Context, in Incoming) (wait func() error) {
 	return func() error { return err }
 }
 
+// An inbox is a [Store] that can tell which messages it has accepted.
+type inbox interface {
+	Received(ctx context.Context, key string) (bool, error)
+}
+
+// acceptEdit passes on the edits of people who are admitted, and gives the rest nothing.
+func (b *Bot) acceptEdit(ctx context.Context, in Incoming) (wait func() error) {
+	accepted, canTell := b.hub.options.Store.(inbox)
+	if in.Group && !in.Addressed && canTell { // an earlier version may have been addressed
+		received, err := accepted.Received(ctx, b.key(in.Chat, in.ID))
+		if err != nil {
+			return func() error { return err }
+		}
+		in.Addressed = received
+	}
+	c, sessionID, wanted, err := b.identify(ctx, in)
+	switch {
+	case err != nil || !wanted || c.Role == "":
+	case b.IsCommand(in.Text):
+		b.hub.notice(c, in.ID, words.EditedCommand.In(c.Language))
+	default:
+		return b.submit(ctx, in, c, sessionID)
+	}
+	return func() error { return err }
+}
+
+func (b *Bot) key(chat, messageID string) string { return b.name + "/" + chat + "/" + messageID }
+
 func (b *Bot) submit(ctx context.Context, in Incoming, c toolcenter.Caller, sessionID string) (wait func() error) {
-	m := agent.Message{Key: b.name + "/" + in.Chat + "/" + in.ID, Caller: c, SessionID: sessionID,
+	m := agent.Message{Key: b.key(in.Chat, in.ID), Caller: c, SessionID: sessionID,
 		Text: in.Text, Quote: in.Quote, Attachments: in.Attachments, PlatformID: in.ID, Overheard: in.Group && !in.Addressed}
 	if in.Batch != "" {
 		m.Batch = in.User + "/" + in.Batch
+	}
+	if in.Completes != "" {
+		m.Completes = b.key(in.Chat, in.Completes)
+	}
+	if in.Edit != "" {
+		m.Edits, m.Key = m.Key, m.Key+"/edit"+in.Edit
 	}
 	ticket := b.agent.Submit(ctx, m, nil)
 	return func() error {

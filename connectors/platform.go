@@ -105,4 +105,8 @@ type Incoming struct {
 	Attachments []agent.Attachment
 	// Batch is shared by the messages of one album or long paste.
 	Batch string
+	// Completes is the ID of the message just before, if the two were sent as one.
+	Completes string
+	// Edit is set for a new version of the message ID, and tells its versions apart.
+	Edit string
 }

@@ -112,7 +112,7 @@ func TestTelegramTopicsMenuAndCommands(t *testing.T) {
 	p.exchange(utterance{text: "outside"})
 	equal(p.world, "private topic", p.exchange(utterance{topic: 9, text: "inside"}).topic, 9)
 	p.lacks(string(p.lastRequest().Body), "outside")
-	p.telegram.Say(telegramtest.Incoming{From: aMember, Chat: theGroup, Text: "/new", Fields: obj{"from": obj{"id": aMember, "first_name": "李", "language_code": "zh-hans"}}})
+	p.telegram.Say(telegramtest.Incoming{From: aMember, Chat: theGroup, Text: "/new", Fields: obj{"from": obj{"id": aMember, "is_bot": false, "first_name": "李", "language_code": "zh-hans"}}})
 	p.see(theGroup, "已开始")
 	equal(p.world, "the group", p.transcript(theGroup), "Started a new conversation.|Started a new conversation.|已开始新的对话。")
 
@@ -125,11 +125,11 @@ func TestTelegramReadsWhatPeopleSend(t *testing.T) {
 	p := telegramPlatform(newWorld(t))
 	p.start()
 	for want, fields := range map[string]obj{
-		"[location: 31.2, 121.5] Bund": {"location": obj{"latitude": 31.2, "longitude": 121.5}, "venue": obj{"title": "Bund"}},
-		"[forwarded from Ann]\nnews":   {"text": "news", "forward_origin": obj{"type": "hidden_user", "sender_user_name": "Ann"}},
+		"[location: 31.2, 121.5] Bund": {"location": obj{"latitude": 31.2, "longitude": 121.5}, "venue": obj{"title": "Bund", "address": "Huangpu", "location": obj{"latitude": 31.2, "longitude": 121.5}}},
+		"[forwarded from Ann]\nnews":   {"text": "news", "forward_origin": obj{"type": "hidden_user", "date": 1, "sender_user_name": "Ann"}},
 		"[link: here → https://a.b]":   {"text": "😀 here", "entities": []obj{{"type": "text_link", "offset": 3, "length": 4, "url": "https://a.b"}}},
 		"[contact: Bo, 123]":           {"contact": obj{"first_name": "Bo", "phone_number": "123"}},
-		"I could not read story":       {"story": obj{"id": 1}},
+		"I could not read story":       {"story": obj{"id": 1, "chat": aChannel}},
 	} {
 		p.telegram.Say(telegramtest.Incoming{From: aMember, Fields: fields})
 		p.see(aMember, want)

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -15,7 +14,6 @@ import (
 
 	tgbotapi "github.com/go-telegram-bot-api/telegram-bot-api/v5"
 
-	"github.com/parley/parley/agent"
 	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/internal/outbound"
 )
@@ -29,6 +27,10 @@ type Options struct {
 	// APIURL is the Bot API server, for calls and downloads.
 	APIURL string
 	Proxy  string
+	// FilesDir is where the folder of a self-hosted server is on this machine.
+	FilesDir string
+	// NoDrafts streams by edits in private chats too.
+	NoDrafts bool
 }
 
 // A Platform is one Telegram bot. It implements [connectors.Platform].
@@ -40,15 +42,15 @@ type Platform struct {
 	// Owned by Receive.
 	me     user
 	offset int64
-	albums map[string]bool // those addressed to the bot
-	pastes map[string]paste
+	albums map[string]bool        // those addressed to the bot
+	latest map[string]lastMessage // by sender
 }
 
 // New returns a bot that has not yet called Telegram.
 func New(o Options) *Platform {
 	transport := outbound.Transport(o.Proxy)
 	transport.MaxConnsPerHost = maxConnections
-	return &Platform{options: o, client: &http.Client{Transport: transport}, albums: map[string]bool{}, pastes: map[string]paste{}}
+	return &Platform{options: o, client: &http.Client{Transport: transport}, albums: map[string]bool{}, latest: map[string]lastMessage{}}
 }
 
 // Limits implements [connectors.Platform].
@@ -119,7 +121,10 @@ func call[Result any](ctx context.Context, p *Platform, method string, params tg
 	return result, nil
 }
 
-func (p *Platform) scrub(s string) string { return strings.ReplaceAll(s, p.options.Token, "[token]") }
+func (p *Platform) scrub(s string) string {
+	const mask = "[token]"
+	return strings.NewReplacer(p.options.Token, mask, strings.ReplaceAll(p.options.Token, ":", "~"), mask).Replace(s)
+}
 
 func (p *Platform) unreachable(err error) error {
 	return &connectors.SendError{Err: errors.New("cannot reach Telegram: " + p.scrub(outbound.Explain(err)))}
@@ -134,35 +139,4 @@ func classify(refusal *apiError, retryAfter int) error {
 		e.Fault = connectors.Rejected
 	}
 	return e
-}
-
-// Fetch implements [connectors.Platform].
-func (p *Platform) Fetch(ctx context.Context, a agent.Attachment, limit int) (agent.Fetched, error) {
-	file, err := call[tgbotapi.File](ctx, p, "getFile", tgbotapi.Params{"file_id": a.Ref})
-	if says(err, "file is too big") {
-		err = errors.New("bots cannot download files over 20 MiB from Telegram")
-	}
-	if err != nil {
-		return agent.Fetched{}, err
-	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, p.options.APIURL+"/file/bot"+p.options.Token+"/"+strings.TrimPrefix(file.FilePath, "/"), nil)
-	if err != nil {
-		return agent.Fetched{}, p.unreachable(err)
-	}
-	resp, err := p.client.Do(req)
-	if err != nil {
-		return agent.Fetched{}, p.unreachable(err)
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return agent.Fetched{}, classify(&apiError{code: resp.StatusCode, description: "the download failed"}, 0)
-	}
-	data, err := io.ReadAll(io.LimitReader(resp.Body, int64(limit)+1))
-	if err != nil {
-		return agent.Fetched{}, p.unreachable(err)
-	}
-	if len(data) > limit {
-		return agent.Fetched{}, agent.ErrTooBig
-	}
-	return agent.Fetched{Data: data}, nil
 }

@@ -25,6 +25,10 @@ const (
 	// that by pollGrace has hung.
 	pollSeconds = 20
 	pollGrace   = 10 * time.Second
+	// idlePoll is the least time for a poll that brings nothing new, on a server that does not wait.
+	idlePoll = time.Second
+
+	allowedUpdates = `["message","edited_message","callback_query","stopped_message_generation"]`
 )
 
 // Receive implements [connectors.Platform] by long polling.
@@ -42,6 +46,7 @@ func (p *Platform) Receive(ctx context.Context, bot *connectors.Bot, health func
 	}
 	// The first poll does not wait, so that health is known at once.
 	for seconds := 0; ; seconds = pollSeconds {
+		began, offset := time.Now(), p.offset
 		updates, err := p.poll(ctx, seconds)
 		var failure *connectors.SendError
 		if errors.As(err, &failure) {
@@ -52,6 +57,9 @@ func (p *Platform) Receive(ctx context.Context, bot *connectors.Bot, health func
 		health(nil)
 		if err := p.handle(ctx, bot, updates, &helpers); err != nil {
 			return fmt.Errorf("a message could not be stored, so Telegram keeps it: %w", err)
+		}
+		if seconds > 0 && (len(updates) == 0 || p.offset == offset) {
+			outbound.Sleep(ctx, idlePoll-time.Since(began))
 		}
 	}
 }
@@ -98,7 +106,7 @@ func (p *Platform) setMenu(ctx context.Context, bot *connectors.Bot) {
 func (p *Platform) poll(ctx context.Context, seconds int) ([]json.RawMessage, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds)*time.Second+pollGrace)
 	defer cancel()
-	params := tgbotapi.Params{"timeout": strconv.Itoa(seconds), "allowed_updates": `["message","callback_query"]`}
+	params := tgbotapi.Params{"timeout": strconv.Itoa(seconds), "allowed_updates": allowedUpdates}
 	params.AddNonZero64("offset", p.offset)
 	updates, err := call[[]json.RawMessage](ctx, p, "getUpdates", params)
 	if err == nil && len(updates) == 0 && seconds > 0 {
@@ -108,18 +116,41 @@ func (p *Platform) poll(ctx context.Context, seconds int) ([]json.RawMessage, er
 	return updates, err
 }
 
-// handle stores a batch, and moves the offset past what is safe to confirm.
-func (p *Platform) handle(ctx context.Context, bot *connectors.Bot, batch []json.RawMessage, helpers *sync.WaitGroup) error {
+// decode reads a poll's updates, and beside each what the bot is to accept of it, or nil.
+func (p *Platform) decode(bot *connectors.Bot, batch []json.RawMessage) ([]update, []*connectors.Incoming) {
 	updates := make([]update, len(batch))
 	for i, raw := range batch {
 		// What does not fit our types is left at its zero value, and the rest is used.
 		if err := json.Unmarshal(raw, &updates[i]); err != nil {
 			bot.Logger().Warn("an update was only partly understood", "err", err)
 		}
-		if m := updates[i].Message; m != nil && m.MediaGroup != "" && p.addressed(bot, m) {
+		if m := updates[i].Message; m != nil && m.MediaGroup != "" && p.addressed(bot, m, m.body()) {
 			remember(p.albums, m.MediaGroup, true)
 		}
 	}
+	messages := make([]*connectors.Incoming, len(updates))
+	for i, u := range updates {
+		m := cmp.Or(u.Message, u.Edited)
+		if m == nil || u.Edited != nil && m.Location != nil { // a live location is edited at each move
+			continue
+		}
+		in, ok := p.incoming(bot, m)
+		if !ok {
+			continue
+		}
+		if u.Edited != nil {
+			in.Edit = strconv.FormatInt(u.ID, 10)
+		} else {
+			p.relate(m, &in, messages[:i])
+		}
+		messages[i] = &in
+	}
+	return updates, messages
+}
+
+// handle stores a batch, and moves the offset past what is safe to confirm.
+func (p *Platform) handle(ctx context.Context, bot *connectors.Bot, batch []json.RawMessage, helpers *sync.WaitGroup) error {
+	updates, messages := p.decode(bot, batch)
 	ctx = store.InOrder(ctx) // Telegram sends all again from the first that fails
 	waits := make([]func() error, len(updates))
 	for i, u := range updates {
@@ -129,14 +160,13 @@ func (p *Platform) handle(ctx context.Context, bot *connectors.Bot, batch []json
 			in := u.Callback.incoming()
 			outcome, settled := bot.Press(ctx, in)
 			helpers.Go(func() { p.showOutcome(ctx, bot, u.Callback.ID, in, outcome, settled) })
-		case m == nil:
-		case m.MovedTo != 0 || m.MovedFrom != 0:
+		case u.Stop != nil:
+			bot.Press(ctx, u.Stop.incoming()) // the stopped turn tells the chat
+		case m != nil && (m.MovedTo != 0 || m.MovedFrom != 0):
 			err := bot.Moved(ctx, id(cmp.Or(m.MovedFrom, m.Chat.ID)), id(cmp.Or(m.MovedTo, m.Chat.ID)))
 			waits[i] = func() error { return err }
-		default:
-			if in, ok := p.incoming(bot, m); ok {
-				waits[i] = bot.Accept(ctx, in)
-			}
+		case messages[i] != nil:
+			waits[i] = bot.Accept(ctx, *messages[i])
 		}
 	}
 	var failed error
@@ -146,14 +176,6 @@ func (p *Platform) handle(ctx context.Context, bot *connectors.Bot, batch []json
 		}
 	}
 	return failed
-}
-
-// remember adds to a small cache.
-func remember[V any](cache map[string]V, key string, value V) {
-	if len(cache) >= 1024 {
-		clear(cache)
-	}
-	cache[key] = value
 }
 
 func (p *Platform) showOutcome(ctx context.Context, bot *connectors.Bot, pressID string, in connectors.Incoming, outcome connectors.Part, settled bool) {

@@ -1,12 +1,11 @@
 package telegram
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"hash/crc32"
 	"net/http"
-	"strconv"
 	"strings"
 
 	tgbotapi "github.com/go-telegram-bot-api/telegram-bot-api/v5"
@@ -42,7 +41,11 @@ func (*Platform) Split(source string) (parts []connectors.Part) {
 
 func place(p connectors.Post) tgbotapi.Params {
 	params := tgbotapi.Params{"chat_id": p.Chat}
-	params.AddNonEmpty("message_thread_id", p.Topic)
+	if topic, direct := strings.CutPrefix(p.Topic, directTopic); direct {
+		params["direct_messages_topic_id"] = topic
+	} else {
+		params.AddNonEmpty("message_thread_id", topic)
+	}
 	return params
 }
 
@@ -147,9 +150,10 @@ func (p *Platform) Preview(ctx context.Context, post connectors.Post) (string, e
 	if post.Preview != "" {
 		return post.Preview, p.edit(ctx, post)
 	}
-	if !post.Group && !p.noDrafts.Load() {
+	if !post.Group && !p.options.NoDrafts && !p.noDrafts.Load() {
 		params := withText(place(post), post.Part)
-		params["draft_id"] = strconv.Itoa(int(crc32.ChecksumIEEE([]byte(post.Key))>>2) + 1)
+		params["draft_id"] = cmp.Or(post.ReplyTo, "1")
+		params.AddBool("can_stop", post.ReplyTo != "")
 		_, err := call[bool](ctx, p, "sendMessageDraft", params)
 		var refusal *apiError
 		if !errors.As(err, &refusal) || refusal.code != http.StatusNotFound && !says(err, "textdraft", "method") {
@@ -162,6 +166,9 @@ func (p *Platform) Preview(ctx context.Context, post connectors.Post) (string, e
 
 // Signal implements [connectors.Platform].
 func (p *Platform) Signal(ctx context.Context, post connectors.Post) (func(context.Context) error, error) {
+	if strings.HasPrefix(post.Topic, directTopic) { // Telegram has no such signal there
+		return nil, nil
+	}
 	params := place(post)
 	params["action"] = "typing"
 	_, err := call[bool](ctx, p, "sendChatAction", params)

@@ -28,7 +28,7 @@ func (a *App) applyConnectors() {
 	c := a.config.Load().Connectors
 	var specs []connectors.Spec
 	for _, t := range c.Telegram {
-		platform := telegram.New(telegram.Options{Token: t.BotToken, APIURL: t.APIURL, Proxy: t.Proxy})
+		platform := telegram.New(telegram.Options{Token: t.BotToken, APIURL: t.APIURL, Proxy: t.Proxy, FilesDir: t.FilesDir, NoDrafts: !t.Drafts})
 		specs = append(specs, a.hub.Spec(t.Name(), t, t.Chat, platform, a.agent))
 	}
 	for _, f := range c.Feishu {

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -203,6 +204,10 @@ type Telegram struct {
 	Chat
 	BotToken string `json:"botToken"`
 	APIURL   string `json:"apiUrl"`
+	// FilesDir is where a self-hosted server's --dir is on this machine.
+	FilesDir string `json:"filesDir"`
+	// Drafts is false to stream by edits in private chats too.
+	Drafts bool `json:"drafts"`
 }
 
 var (
@@ -220,7 +225,7 @@ func (t Telegram) Name() string {
 }
 
 func (t *Telegram) setDefaults(env Env) {
-	t.Pacing, t.Streaming = true, true
+	t.Pacing, t.Streaming, t.Drafts = true, true, true
 	t.BotToken, t.APIURL = env.get("TELEGRAM_BOT_TOKEN"), cmp.Or(env.get("TELEGRAM_API_URL"), "https://api.telegram.org")
 }
 
@@ -231,6 +236,9 @@ func (t *Telegram) check(unset []string) (string, error) {
 	t.APIURL = strings.TrimRight(t.APIURL, "/")
 	if err := checkURL("apiUrl", t.APIURL); err != nil {
 		return "apiUrl", err
+	}
+	if t.FilesDir != "" && !filepath.IsAbs(t.FilesDir) {
+		return "filesDir", errors.New(`"filesDir" must be an absolute path, such as /var/lib/telegram-bot-api`)
 	}
 	return t.checkIDs(telegramID, telegramID, "Telegram ids are numbers, and the bot tells a stranger theirs")
 }

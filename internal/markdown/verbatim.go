@@ -94,8 +94,6 @@ var (
 	// marks unless it holds TeX, and no word just after them.
 	dollars = text.Pattern(`^(\$\$[^$\x60]+\$\$|\$[^\s$*\x60](?:[^$\x60]*[^\s$\x60])?\$|\$ [^$\x60]*[\\^{][^$\x60]* \$)(?:[^\w$]|_|$)`)
 	price   = regexp.MustCompile(`^\$\d[^\\^_{]*$`)
-	// brackets is a formula, and not escaped brackets, if it holds an operator.
-	brackets = text.Pattern(`^(\\\([^\x60]*?\\\)|\\\[[^\x60]*?\\\])`)
 )
 
 // formulaParser reads TeX within a line, with the marks around it.
@@ -105,11 +103,23 @@ func (formulaParser) Trigger() []byte { return []byte(`$\`) }
 
 func (formulaParser) Parse(_ ast.Node, block gtext.Reader, _ parser.Context) ast.Node {
 	line := lookAhead(block)
-	if match := dollars().FindSubmatch(line); match != nil && !price.Match(match[1]) {
+	if line[0] == '$' {
+		match := dollars().FindSubmatch(line)
+		if match == nil || price.Match(match[1]) {
+			return nil
+		}
 		return take(block, len(match[1]))
 	}
-	if match := brackets().Find(line); match != nil && bytes.ContainsAny(match[2:len(match)-2], `\_^{=*+<>`) {
-		return take(block, len(match))
+	for _, marks := range [][2]string{{`\(`, `\)`}, {`\[`, `\]`}} {
+		rest, opened := bytes.CutPrefix(line, []byte(marks[0]))
+		if !opened {
+			continue
+		}
+		// Without an operator these are escaped brackets.
+		inside, _, closed := bytes.Cut(rest, []byte(marks[1]))
+		if closed && bytes.ContainsAny(inside, `\_^{=*+<>`) && !bytes.ContainsRune(inside, '`') {
+			return take(block, len(marks[0])+len(inside)+len(marks[1]))
+		}
 	}
 	return nil
 }

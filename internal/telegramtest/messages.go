@@ -47,7 +47,18 @@ func (s *Server) Messages(chat int64) (messages []Message) {
 
 // Fields returns one of the bot's messages as Telegram shows it, such as in "reply_to_message".
 func (s *Server) Fields(m Message) Fields {
-	fields := Fields{"message_id": m.ID, "date": time.Now().Unix(), "from": s.me(), "chat": chatFields(m.Chat), "text": m.Text}
+	fields := Fields{"message_id": m.ID, "date": time.Now().Unix(), "from": s.me(), "chat": chatFields(m.Chat)}
+	switch file := (Fields{"file_id": "sent", "file_unique_id": "unique-sent", "file_name": m.FileName, "file_size": len(m.File)}); m.Kind {
+	case "photo":
+		fields["photo"] = []Fields{As("photo", file)}
+	case "document":
+		fields["document"] = file
+	default:
+		fields["text"] = m.Text
+	}
+	if m.Edits > 0 {
+		fields["edit_date"] = time.Now().Unix()
+	}
 	if m.Topic != 0 {
 		fields["message_thread_id"], fields["is_topic_message"] = m.Topic, true
 	}
@@ -57,14 +68,20 @@ func (s *Server) Fields(m Message) Fields {
 func (s *Server) write(method string, r *http.Request) (any, *Fault) {
 	p := r.Form
 	m := &Message{Chat: number(p.Get("chat_id")), Topic: number(p.Get("message_thread_id"))}
-	switch c := s.chats[m.Chat]; {
+	c := s.chats[m.Chat]
+	if c != nil && c.inbox {
+		m.Topic = number(p.Get("direct_messages_topic_id"))
+	}
+	switch {
 	case c == nil && m.Chat > 0:
 		return nil, &Fault{Code: http.StatusForbidden, Description: "Forbidden: bot can't initiate conversation with a user"}
 	case c == nil:
 		return nil, badRequest("chat not found")
 	case c.movedTo != 0:
 		return nil, &Fault{Code: http.StatusBadRequest, Description: "Bad Request: group chat was upgraded to a supergroup chat", MovedTo: c.movedTo}
-	case m.Topic != 0 && (!c.topics[m.Topic] || m.Topic == 1 && m.Chat < 0):
+	case c.inbox && m.Topic == 0 && strings.HasPrefix(method, "send"):
+		return nil, badRequest("channel direct messages topic must be specified")
+	case m.Topic != 0 && (!c.topics[m.Topic] || m.Topic == 1 && m.Chat < 0 && !c.inbox):
 		return nil, badRequest("message thread not found")
 	case method == "sendChatAction":
 		return true, nil
@@ -84,10 +101,15 @@ func (s *Server) write(method string, r *http.Request) (any, *Fault) {
 		s.messages = slices.Delete(s.messages, existing, existing+1)
 		return true, nil
 	}
-	if fault := m.read(method, r); fault != nil || method == "sendMessageDraft" {
-		return true, fault
+	if fault := m.read(method, r); fault != nil {
+		return nil, fault
+	}
+	if method == "sendMessageDraft" {
+		c.stoppable = stopUpdate(m, p)
+		return true, nil
 	}
 	if method != "editMessageText" {
+		c.stoppable = nil // a message takes the draft away
 		s.nextID++
 		m.ID, s.messages = s.nextID, append(s.messages, m)
 		return s.Fields(*m), nil
@@ -101,6 +123,18 @@ func (s *Server) write(method string, r *http.Request) (any, *Fault) {
 	}
 	old.Text, old.Markup, old.Buttons, old.Edits = m.Text, m.Markup, m.Buttons, old.Edits+1
 	return s.Fields(*old), nil
+}
+
+// stopUpdate returns what a press of a draft's stop button sends, or nil if it has none.
+func stopUpdate(draft *Message, p url.Values) Fields {
+	if p.Get("can_stop") != "true" {
+		return nil
+	}
+	update := Fields{"chat": chatFields(draft.Chat), "draft_id": number(p.Get("draft_id"))}
+	if draft.Topic != 0 {
+		update["message_thread_id"] = draft.Topic
+	}
+	return update
 }
 
 // tooFast allows short bursts, as Telegram does.

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -26,6 +27,10 @@ type Fields = map[string]any
 type Call struct {
 	Method string
 	Params url.Values
+	// Uploads names the parameters that were files.
+	Uploads []string
+	// Result is what the fake itself answered, unless that was updates or a download.
+	Result json.RawMessage `json:",omitempty"`
 	// Refused is the description of the error that the fake itself answered, if any.
 	Refused string
 }
@@ -48,8 +53,13 @@ type Server struct {
 	done  chan struct{}
 
 	mu        sync.Mutex
-	changed   chan struct{} // closed when an update or a newer poll arrives
-	updates   []Fields      // unconfirmed
+	changed   chan struct{}     // closed when an update or a newer poll arrives
+	updates   []Fields          // unconfirmed
+	delivered []json.RawMessage // all updates
+	allowed   []string          // the kinds of update last asked for
+	impatient bool
+	dir       string // see SelfHost
+	local     bool
 	nextID    int64
 	poll      int // counts polls; only the newest may wait
 	calls     []Call
@@ -66,6 +76,10 @@ type chat struct {
 	topics  map[int64]bool
 	sentAt  []time.Time
 	movedTo int64
+	// inbox marks a channel's direct messages, in which each person has a topic.
+	inbox bool
+	// stoppable is the draft on show, if it has a stop button.
+	stoppable Fields
 }
 
 // New starts a fake for the bot with that id.
@@ -83,6 +97,9 @@ func (s *Server) Close() {
 	close(s.done)
 	s.http.CloseClientConnections()
 	s.http.Close()
+	if err := s.saveTraffic(); err != nil {
+		panic(err)
+	}
 }
 
 // DropConnections cuts the HTTP connections, those in use too.
@@ -102,6 +119,9 @@ func (s *Server) SetWebhook(url string) { s.locked(func() { s.webhook = url }) }
 
 // EnforceRates answers 429 past about one message a second in a chat, and 20 a minute in a group.
 func (s *Server) EnforceRates() { s.locked(func() { s.limited = true }) }
+
+// IgnoreTimeout answers each poll at once, as some relays do.
+func (s *Server) IgnoreTimeout() { s.locked(func() { s.impatient = true }) }
 
 // Calls returns the calls of one method, or all calls for "".
 func (s *Server) Calls(method string) (calls []Call) {
@@ -124,6 +144,9 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		r.Form, method = url.Values{"file_path": {method}}, "download"
 	}
 	call := Call{Method: method, Params: r.Form}
+	if r.MultipartForm != nil {
+		call.Uploads = slices.Sorted(maps.Keys(r.MultipartForm.File))
+	}
 	s.mu.Lock()
 	intercept, index := s.intercept, len(s.calls)
 	s.calls = append(s.calls, call)
@@ -137,8 +160,11 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		fault = intercept(call)
 	}
 	if fault == nil {
-		if result, fault = s.run(method, r); fault != nil {
+		result, fault = s.run(method, r)
+		if fault != nil {
 			s.locked(func() { s.calls[index].Refused = fault.Description })
+		} else if method != "getUpdates" && !isFile {
+			s.locked(func() { s.calls[index].Result = encode(result) })
 		}
 	}
 	switch data, isDownload := result.([]byte); {
@@ -170,7 +196,17 @@ func number(s string) int64 {
 }
 
 func (s *Server) me() Fields {
-	return Fields{"id": s.botID, "is_bot": true, "first_name": "Parley", "username": Username, "can_read_all_group_messages": false}
+	return Fields{"id": s.botID, "is_bot": true, "first_name": "Parley", "username": Username}
+}
+
+func (s *Server) getMe() Fields {
+	me := s.me()
+	me["can_join_groups"] = true
+	for _, ability := range strings.Fields(`can_read_all_group_messages supports_inline_queries can_connect_to_business has_main_web_app
+		has_topics_enabled allows_users_to_create_topics can_manage_bots supports_join_request_queries`) {
+		me[ability] = false
+	}
+	return me
 }
 
 func (s *Server) run(method string, r *http.Request) (any, *Fault) {
@@ -181,22 +217,15 @@ func (s *Server) run(method string, r *http.Request) (any, *Fault) {
 	defer s.mu.Unlock()
 	switch p := r.Form; method {
 	case "getMe":
-		return s.me(), nil
+		return s.getMe(), nil
 	case "getWebhookInfo":
-		return Fields{"url": s.webhook, "pending_update_count": len(s.updates)}, nil
+		return Fields{"url": s.webhook, "has_custom_certificate": false, "pending_update_count": len(s.updates)}, nil
 	case "setMyCommands":
 		return true, checkCommands(p.Get("commands"))
 	case "getFile":
-		if data, ok := s.files[p.Get("file_id")]; !ok {
-			return nil, badRequest("invalid file_id")
-		} else if len(data) > 20<<20 {
-			return nil, badRequest("file is too big")
-		}
-		return Fields{"file_id": p.Get("file_id"), "file_path": "files/" + p.Get("file_id")}, nil
+		return s.getFile(p.Get("file_id"))
 	case "download":
-		if data, ok := s.files[strings.TrimPrefix(p.Get("file_path"), "files/")]; ok {
-			return data, nil
-		}
+		return s.download(p.Get("file_path"))
 	case "answerCallbackQuery":
 		if !s.presses[p.Get("callback_query_id")] {
 			return nil, badRequest("query is too old and response timeout expired or query ID is invalid")
@@ -225,9 +254,12 @@ func (s *Server) getUpdates(r *http.Request) (any, *Fault) {
 			Description: "Conflict: can't use getUpdates method while webhook is active; use deleteWebhook to delete the webhook first"}
 	}
 	s.updates = slices.DeleteFunc(s.updates, func(u Fields) bool { return u["update_id"].(int64) < number(r.Form.Get("offset")) })
+	if r.Form.Has("allowed_updates") {
+		_ = json.Unmarshal([]byte(r.Form.Get("allowed_updates")), &s.allowed) // Telegram ignores a list that it cannot read
+	}
 	s.poll++
 	s.wakeLocked()
-	for mine, waiting := s.poll, true; waiting && len(s.updates) == 0; {
+	for mine, waiting := s.poll, !s.impatient; waiting && len(s.updates) == 0; {
 		changed := s.changed
 		s.mu.Unlock()
 		select {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
+	"slices"
 	"time"
 	"unicode/utf16"
 )
@@ -14,6 +15,8 @@ type Incoming struct {
 	// Chat defaults to the private chat of From. Groups have negative ids.
 	From, Chat, Topic int64
 	Text              string
+	// ToChannel makes Chat the direct messages of a channel.
+	ToChannel bool
 	// ID, if set, repeats an earlier message.
 	ID int64
 	// Fields are added to the message as they are. With "photo", "document" or
@@ -31,7 +34,7 @@ func chatFields(id int64) Fields {
 	if id < 0 {
 		return Fields{"id": id, "type": "supergroup", "title": "Group"}
 	}
-	return Fields{"id": id, "type": "private"}
+	return Fields{"id": id, "type": "private", "first_name": fmt.Sprintf("User%d", id)}
 }
 
 func (s *Server) chatLocked(id int64) *chat {
@@ -42,8 +45,12 @@ func (s *Server) chatLocked(id int64) *chat {
 }
 
 func (s *Server) pushLocked(kind string, content Fields) {
+	if len(s.allowed) > 0 && !slices.Contains(s.allowed, kind) {
+		return
+	}
 	s.nextID++
-	s.updates = append(s.updates, Fields{"update_id": s.nextID, kind: content})
+	update := Fields{"update_id": s.nextID, kind: content}
+	s.updates, s.delivered = append(s.updates, update), append(s.delivered, encode(update))
 	s.wakeLocked()
 }
 
@@ -55,33 +62,73 @@ func (s *Server) Say(messages ...Incoming) (last Fields) {
 		s.nextID++
 		in.Chat = cmp.Or(in.Chat, in.From)
 		last = Fields{"message_id": cmp.Or(in.ID, s.nextID), "date": time.Now().Unix(), "from": userFields(in.From), "chat": chatFields(in.Chat)}
-		if c := s.chatLocked(in.Chat); in.Topic != 0 {
+		switch c := s.chatLocked(in.Chat); {
+		case in.ToChannel:
+			c.inbox, c.topics[in.From] = true, true
+			last["chat"].(Fields)["is_direct_messages"] = true
+			last["direct_messages_topic"] = Fields{"topic_id": in.From, "user": userFields(in.From)}
+		case in.Topic != 0:
 			c.topics[in.Topic], last["message_thread_id"], last["is_topic_message"] = true, in.Topic, true
 		}
-		var entities []Fields
-		units := func(s string) int { return len(utf16.Encode([]rune(s))) }
-		for _, at := range entityPattern.FindAllStringSubmatchIndex(in.Text, -1) {
-			kind := map[byte]string{'/': "bot_command", '@': "mention"}[in.Text[at[2]]]
-			entities = append(entities, Fields{"type": kind, "offset": units(in.Text[:at[2]]), "length": units(in.Text[at[2]:at[3]])})
-		}
-		if in.Fields["photo"] != nil || in.Fields["document"] != nil || in.Fields["voice"] != nil {
-			last["caption"], last["caption_entities"] = in.Text, entities
-		} else if in.Text != "" {
-			last["text"], last["entities"] = in.Text, entities
-		}
-		maps.Copy(last, in.Fields)
+		maps.Copy(last, content(in))
 		s.pushLocked("message", last)
 	}
 	return last
 }
 
-// Upload stores a file and returns it as a "document", "voice" or photo size.
-func (s *Server) Upload(name string, data []byte) Fields {
+// content returns the fields that hold what a message says. Telegram leaves out those that are empty.
+func content(in Incoming) Fields {
+	fields := Fields{}
+	textKey, entitiesKey := "text", "entities"
+	if in.Fields["photo"] != nil || in.Fields["document"] != nil || in.Fields["voice"] != nil {
+		textKey, entitiesKey = "caption", "caption_entities"
+	}
+	if in.Text != "" {
+		fields[textKey] = in.Text
+	}
+	var entities []Fields
+	units := func(s string) int { return len(utf16.Encode([]rune(s))) }
+	for _, at := range entityPattern.FindAllStringSubmatchIndex(in.Text, -1) {
+		kind := map[byte]string{'/': "bot_command", '@': "mention"}[in.Text[at[2]]]
+		entities = append(entities, Fields{"type": kind, "offset": units(in.Text[:at[2]]), "length": units(in.Text[at[2]:at[3]])})
+		fields[entitiesKey] = entities
+	}
+	maps.Copy(fields, in.Fields)
+	maps.DeleteFunc(fields, func(_ string, value any) bool { return value == nil })
+	if quoted, ok := fields["reply_to_message"].(Fields); ok { // it goes one level deep
+		quoted = maps.Clone(quoted)
+		delete(quoted, "reply_to_message")
+		fields["reply_to_message"] = quoted
+	}
+	shapeMedia(fields)
+	return fields
+}
+
+// Edit changes a message that Say returned to what in holds, and returns the new version.
+func (s *Server) Edit(message Fields, in Incoming) Fields {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	id := fmt.Sprintf("file%d", len(s.files))
-	s.files[id] = data
-	return Fields{"file_id": id, "file_name": name, "file_size": len(data)}
+	edited := content(in)
+	for _, key := range []string{"message_id", "date", "from", "chat", "message_thread_id", "is_topic_message"} {
+		if value, ok := message[key]; ok {
+			edited[key] = value
+		}
+	}
+	edited["edit_date"] = time.Now().Unix()
+	s.pushLocked("edited_message", edited)
+	return edited
+}
+
+// StopButton returns a function that presses the stop button of the draft now
+// shown in a private chat, or nil if there is no such button.
+func (s *Server) StopButton(user int64) (press func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	draft := s.chatLocked(user).stoppable
+	if draft == nil {
+		return nil
+	}
+	return func() { s.locked(func() { s.pushLocked("stopped_message_generation", draft) }) }
 }
 
 // Press presses a button of one of the bot's messages.
@@ -90,7 +137,7 @@ func (s *Server) Press(user int64, m Message, button int) {
 	defer s.mu.Unlock()
 	id := fmt.Sprintf("press%d", s.nextID)
 	s.presses[id] = true
-	s.pushLocked("callback_query", Fields{"id": id, "from": userFields(user), "message": s.Fields(m), "data": m.Buttons[button].Data})
+	s.pushLocked("callback_query", Fields{"id": id, "from": userFields(user), "chat_instance": fmt.Sprint(m.Chat), "message": s.Fields(m), "data": m.Buttons[button].Data})
 }
 
 // Upgrade turns a group into a supergroup with a new id.
