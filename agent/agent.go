@@ -89,6 +89,8 @@ type Options struct {
 	// They must not block.
 	Spent    func(model string, u sessions.Usage)
 	Finished func(m Message, a Answer, took time.Duration)
+	// Called hears how each model call ended, unless Parley itself cut it off.
+	Called func(model string, err error)
 }
 
 // Settings are the part of an [Agent] that the operator can change at any

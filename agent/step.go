@@ -277,6 +277,9 @@ func (t *turn) callModel(ctx context.Context, name string, p prompt, onText func
 		streamed = soFar
 		onText(soFar)
 	})
+	if t.options.Called != nil && ctx.Err() == nil {
+		t.options.Called(name, err)
+	}
 	usage := resp.Usage
 	if usage == (sessions.Usage{}) && !resp.Prepaid && (err == nil || streamed != "" || ctx.Err() != nil) { // work was done, but not reported
 		usage = sessions.Usage{Input: p.tokens, Output: max(estimate(streamed), estimateContent(resp.Content))}

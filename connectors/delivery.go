@@ -159,6 +159,9 @@ func (h *Hub) send(ctx context.Context, l *lane, p Post, language string, attemp
 			}
 			p.File, p.Key, apologised = nil, p.Key+"/refused", true
 		default:
+			if h.options.Delayed != nil && ctx.Err() == nil {
+				h.options.Delayed(l.bot, err)
+			}
 			if failures++; failures == 1 && ctx.Err() == nil {
 				h.options.Logger.Warn("a send failed, and will be retried", "connector", l.bot, "err", err)
 			}

@@ -42,6 +42,8 @@ type HubOptions struct {
 	Logger     *slog.Logger
 	// Undelivered, if set, hears of each reply that its chat refuses for good. It must not block.
 	Undelivered func(key string, err error)
+	// Delayed, if set, hears of each failed send that will be tried again.
+	Delayed func(bot string, err error)
 }
 
 // A Hub stands between the bots and the agent. It implements [agent.Chats].
