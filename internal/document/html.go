@@ -51,7 +51,7 @@ func readHTML(ctx context.Context, page string, address *url.URL, out *markdown)
 	if strings.Count(page, "<") > maxPageTags {
 		return nil, errTooComplex
 	}
-	// Without scripts, what a page offers in their place is part of it.
+	// With scripting off, a redirect inside noscript is an element too.
 	doc, err := html.ParseWithOptions(timedReader{ctx, strings.NewReader(page)}, html.ParseOptionEnableScripting(false))
 	if err != nil { // any text is HTML, unless it nests too deeply
 		return nil, errTooComplex
@@ -60,7 +60,10 @@ func readHTML(ctx context.Context, page string, address *url.URL, out *markdown)
 	p.address, _, _ = strings.Cut(p.base.String(), "#")
 	p.prepare(doc, 0)
 
-	conv := converter.NewConverter(converter.WithPlugins(base.NewBasePlugin(), commonmark.NewCommonmarkPlugin()))
+	conv := converter.NewConverter(
+		converter.WithPlugins(base.NewBasePlugin(), commonmark.NewCommonmarkPlugin()),
+		converter.WithEscapeMode(converter.EscapeModeDisabled), // a model would copy the backslash in snake\_case
+	)
 	for _, tag := range []string{"nav", "svg", "template"} {
 		conv.Register.TagType(tag, converter.TagTypeRemove, converter.PriorityStandard)
 	}
@@ -97,7 +100,8 @@ func attribute(n *html.Node, name string) string {
 	return ""
 }
 
-// prepare reads a page's head, completes its links, and flattens lists and quotes that nest too deeply.
+// prepare reads a page's head, completes its links, marks raised and lowered
+// text, and flattens lists and quotes that nest too deeply.
 func (p *pageReader) prepare(n *html.Node, indents int) {
 	switch n.DataAtom {
 	case atom.Title:
@@ -108,6 +112,12 @@ func (p *pageReader) prepare(n *html.Node, indents int) {
 		if target, err := p.base.Parse(attribute(n, "href")); err == nil {
 			p.base = target
 		}
+	case atom.Sup:
+		enclose(n, "^(")
+	case atom.Sub:
+		enclose(n, "_(")
+	case atom.Rt:
+		enclose(n, "(")
 	case atom.Meta:
 		p.noteRedirect(n)
 	case atom.Ul, atom.Ol, atom.Blockquote:
@@ -123,6 +133,14 @@ func (p *pageReader) prepare(n *html.Node, indents int) {
 	}
 	for child := range n.ChildNodes() {
 		p.prepare(child, indents)
+	}
+}
+
+// enclose puts brackets around an element's content. As text, they also last inside code.
+func enclose(n *html.Node, opening string) {
+	if n.FirstChild != nil {
+		n.InsertBefore(&html.Node{Type: html.TextNode, Data: opening}, n.FirstChild)
+		n.AppendChild(&html.Node{Type: html.TextNode, Data: ")"})
 	}
 }
 
@@ -163,16 +181,10 @@ func (p *pageReader) render(ctx converter.Context, w converter.Writer, n *html.N
 	}
 	var rendered string
 	switch n.DataAtom {
-	case atom.Sup:
-		rendered = script("^", renderInside(ctx, n))
-	case atom.Sub:
-		rendered = script("_", renderInside(ctx, n))
 	case atom.Del, atom.S, atom.Strike:
 		rendered = struck(true, renderInside(ctx, n))
 	case atom.Option, atom.Button:
 		rendered = renderInside(ctx, n) + " "
-	case atom.Rt:
-		rendered = "(" + renderInside(ctx, n) + ")"
 	case atom.Rp:
 	case atom.Math:
 		rendered = cmp.Or(attribute(n, "alttext"), renderInside(ctx, n))

@@ -42,7 +42,7 @@ func (m *markdown) gap() {
 func (m *markdown) paragraph(s string) {
 	if strings.TrimSpace(s) != "" {
 		m.gap()
-		m.write(strings.TrimRight(s, " \t\n") + "\n\n")
+		m.write(strings.TrimRight(strings.TrimLeft(s, "\n"), " \t\n") + "\n\n")
 	}
 }
 
@@ -135,5 +135,6 @@ func struck(is bool, s string) string {
 	if !is || strings.TrimSpace(s) == "" {
 		return s
 	}
-	return "~~" + s + "~~"
+	core := strings.TrimSpace(s)
+	return strings.Replace(s, core, "~~"+core+"~~", 1)
 }

@@ -7,6 +7,7 @@ import (
 	_ "image/gif" // the blank imports register their decoders
 	"image/jpeg"
 	"image/png"
+	"math"
 	"net/http"
 	"slices"
 	"strings"
@@ -41,7 +42,9 @@ func PictureType(data []byte) string {
 	head := string(data[:min(len(data), 32)])
 	kind := http.DetectContentType(data)
 	switch {
-	case slices.Contains(sendableTypes, kind), kind == "image/bmp" && strings.Contains(head, "\x00\x00\x00"): // text may start with BM
+	case (kind == "image/bmp" || kind == "image/gif") && bytes.IndexByte(data, 0) < 0: // text may start with their marks
+		return ""
+	case kind == "image/bmp", slices.Contains(sendableTypes, kind):
 		return kind
 	case strings.HasPrefix(head, "II*\x00"), strings.HasPrefix(head, "MM\x00*"):
 		return "image/tiff"
@@ -112,7 +115,7 @@ func shrink(picture image.Image) *image.RGBA {
 		size := picture.Bounds().Size()
 		long := max(size.X, size.Y, 1)
 		next := min(long, max(maxSide, long/2))
-		side := func(n int) int { return max(1, int(int64(n)*int64(next)/int64(long))) }
+		side := func(n int) int { return max(1, int(math.Round(float64(n)*float64(next)/float64(long)))) }
 		smaller := image.NewRGBA(image.Rect(0, 0, side(size.X), side(size.Y)))
 		draw.ApproxBiLinear.Scale(smaller, smaller.Rect, picture, picture.Bounds(), draw.Src, nil)
 		if next <= maxSide {

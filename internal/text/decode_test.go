@@ -1,8 +1,10 @@
 package text
 
 import (
+	"math/rand/v2"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/htmlindex"
 )
@@ -75,5 +77,18 @@ func TestDecodeOpensUTF16WithOrWithoutAMark(t *testing.T) {
 	}
 	if got := string(Decode([]byte("// M\xfcller"))); got != "// M\xfcller" {
 		t.Errorf("other bytes became %q", got)
+	}
+}
+
+func TestFromBytesGivesUTF8OrNothing(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 200 {
+		data := make([]byte, random.IntN(12))
+		for i := range data {
+			data[i] = byte(random.UintN(256))
+		}
+		if got, guessed, _ := FromBytes(data); !utf8.ValidString(got) {
+			t.Errorf("%q became %q as %q", data, got, guessed)
+		}
 	}
 }

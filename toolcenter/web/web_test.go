@@ -69,6 +69,40 @@ func TestFetchReadsCharsets(t *testing.T) {
 	}
 }
 
+func TestFetchFollowsMetaRedirectsUnderTheSameRules(t *testing.T) {
+	private := serve(t, func(http.ResponseWriter, *http.Request) { t.Error("the private server was reached") })
+	targets := map[string]string{"/old": "/new", "/ping": "/pong", "/pong": "/ping", "/live": "/live#top", "/out": private.URL}
+	site := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "text/html")
+		if target := targets[r.URL.Path]; target != "" {
+			fmt.Fprintf(w, `<meta http-equiv="refresh" content="0;url=%s">`, target)
+		}
+		fmt.Fprint(w, "at ", r.URL.Path)
+	})
+	tool := Fetch([]string{site.Listener.Addr().String()})
+	for page, want := range map[string]string{
+		"/old":  "[redirected to " + site.URL + "/new]\nat /new",
+		"/live": "at /live",
+		"/ping": "redirects more than 5 times",
+		"/out":  "is a private or local address",
+	} {
+		if got := run(t, tool, "url", site.URL+page); !strings.Contains(got, want) {
+			t.Errorf("%s: got %q, want %q", page, got, want)
+		}
+	}
+}
+
+func TestFetchNamesOnlyAGuessedEncoding(t *testing.T) {
+	for contentType, want := range map[string]string{
+		"text/csv":                 "[the encoding was not declared, and is taken to be windows-1252]\nMüller",
+		"text/csv; charset=latin1": "Müller",
+	} {
+		if got, _ := fetchPage(t, contentType, "M\xfcller"); got != want {
+			t.Errorf("%s: got %q, want %q", contentType, got, want)
+		}
+	}
+}
+
 func TestFetchIsCapped(t *testing.T) {
 	got, _ := fetchPage(t, "text/plain", strings.Repeat("长", maxPageBytes))
 	if want := strings.Repeat("长", maxTextBytes/3) + "\n[the page is cut here, at its size limit]"; got != want {
