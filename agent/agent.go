@@ -15,6 +15,7 @@ import (
 
 	"github.com/parley/parley/agent/model"
 	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/fair"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
@@ -56,7 +57,8 @@ type Chats interface {
 	Fetch(ctx context.Context, m Message, a Attachment, limit int) (Fetched, error)
 	// Wake says that the outbox has something for a chat. It must not block.
 	Wake(bot, chat string)
-	// Tell sends a reply that need not outlast a restart, and waits for it.
+	// Tell sends a reply that need not outlast a restart, and waits for it. Its
+	// buttons are taken away when ctx ends.
 	Tell(ctx context.Context, to toolcenter.Caller, r Reply) error
 }
 
@@ -113,7 +115,8 @@ type Agent struct {
 	options  Options
 	settings atomic.Pointer[Settings]
 	commands []Command
-	slots    slots
+	slots    fair.Slots
+	dock     dock
 	cooling  cooling
 	rates    rates
 	desk     desk
@@ -129,13 +132,15 @@ type Agent struct {
 	mu            sync.Mutex
 	conversations map[string]*conversation
 	tickets       map[string]*Ticket // by key, from Submit to the answer
+	shares        map[string]share   // by person, of those who have tickets
 }
 
 // New returns an agent that knows what an earlier run left unfinished. That
 // work goes on at [Agent.Resume], or when its conversation gets a new message.
 func New(ctx context.Context, o Options, s Settings) (*Agent, error) {
 	o.Logger = cmp.Or(o.Logger, slog.Default())
-	a := &Agent{options: o, conversations: map[string]*conversation{}, tickets: map[string]*Ticket{}}
+	a := &Agent{options: o, conversations: map[string]*conversation{}, tickets: map[string]*Ticket{}, shares: map[string]share{}}
+	a.dock.seat = make(chan struct{}, 1)
 	a.rates.limiters = map[allowance]*rate.Limiter{}
 	a.commands = append(a.builtinCommands(), o.Commands...)
 	a.Configure(s)
@@ -152,22 +157,26 @@ func New(ctx context.Context, o Options, s Settings) (*Agent, error) {
 // Configure replaces the settings.
 func (a *Agent) Configure(s Settings) {
 	a.settings.Store(&s)
-	a.slots.resize(s.MaxConcurrentTurns)
+	a.slots.Resize(s.MaxConcurrentTurns)
 }
 
 // Limits returns the limits now in force.
 func (a *Agent) Limits() config.Limits { return a.settings.Load().Limits }
 
-// Load counts the turns that are running and the messages that wait.
+// Load counts the turns that are running, and the messages that wait: for their
+// conversation, for a slot, for a person or for the model to come back.
 func (a *Agent) Load() (running, waiting int) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	open := 0
 	for _, c := range a.conversations {
-		if waiting += len(c.queue); c.running != nil {
-			running++
+		open += len(c.queue)
+		if c.running != nil {
+			open++
 		}
 	}
-	return running, waiting
+	running = min(a.slots.Taken(), open)
+	return running, open - running
 }
 
 // Shutdown starts no more turns, lets the running ones finish until ctx ends,
@@ -175,6 +184,11 @@ func (a *Agent) Load() (running, waiting int) {
 func (a *Agent) Shutdown(ctx context.Context) {
 	a.mu.Lock()
 	a.stopStarting(errShutdown)
+	for _, c := range a.conversations {
+		if t := c.running; t != nil { // now, since a kill may follow before the turns end
+			a.workers.Go(func() { a.pardon(t) })
+		}
+	}
 	a.mu.Unlock()
 	defer context.AfterFunc(ctx, func() { a.cancel(errShutdown) })()
 	a.workers.Wait()

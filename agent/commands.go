@@ -75,30 +75,23 @@ func (a *Agent) commandIn(m Message) (command Command, args string, ok bool) {
 	return a.commands[i], args, true
 }
 
-// bypassesQueue reports whether a message is answered at once: a command that
-// may be, or the answer to an open question, which it rewrites as a command.
-func (a *Agent) bypassesQueue(t *Ticket) bool {
-	m := &t.message
-	if command, _, ok := a.commandIn(*m); ok {
-		return command.Run != nil
-	}
-	if q := a.desk.awaiting(m.Caller); q != nil && m.Text != "" && m.Edits == "" && !slices.ContainsFunc(m.Attachments, func(a Attachment) bool { return a.Kind != Quoted }) {
-		m.Text, t.quiet = "/answer "+q.ID+" "+m.Text, true
-	}
-	return t.quiet
-}
-
 func (a *Agent) answerAtOnce(t *Ticket) {
 	if t.Accepted() != nil {
+		a.desk.unclaim(t.answers)
 		a.settle(t, Answer{Status: Failed})
 		return
 	}
-	reply, err := a.Command(a.ctx, t.message.Caller, t.message.Text)
+	var reply string
+	var err error
+	if t.answers == nil {
+		reply, err = a.Command(a.ctx, t.message.Caller, t.message.Text)
+	} else if !a.desk.answerWith(t.answers, t.message) {
+		a.requeue(t)
+		return
+	}
 	answer := Answer{Text: reply, Status: Done}
 	if err != nil {
 		answer = Answer{Text: err.Error(), Status: Failed}
-	} else if t.quiet {
-		answer.Text = ""
 	}
 	m := t.message
 	if answer.Text == words.Stopped.In(m.Caller.Language) && m.Caller.Bot != "" {
@@ -110,6 +103,16 @@ func (a *Agent) answerAtOnce(t *Ticket) {
 		t.observe(Event{Kind: EventDone, Text: answer.Text, Failed: err != nil})
 	}
 	a.settle(t, answer)
+}
+
+// requeue makes an ordinary message of one whose question ended first.
+func (a *Agent) requeue(t *Ticket) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.untrackLocked(t)
+	t.atOnce, t.answers = false, nil
+	a.enqueueLocked(t)
+	a.wakeLocked(t.message.Caller.Conversation)
 }
 
 // Command runs a command that needs no place in the queue, such as a button's,
@@ -163,20 +166,31 @@ func (a *Agent) stop(_ context.Context, c toolcenter.Caller, args string) (strin
 	only, forOne := strings.CutPrefix(args, "#")
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	var target *Ticket
-	if conv := a.conversations[c.Conversation]; conv != nil {
-		if target = conv.running; target == nil && len(conv.queue) > 0 {
-			target = conv.queue[0]
-		}
-	}
+	target := a.currentLocked(c.Conversation)
 	switch {
 	case target == nil, forOne && target.message.PlatformID != only:
 		return words.NothingToStop.In(c.Language), nil
-	case c.Role == toolcenter.Guest && target.message.Caller.Person != c.Person:
+	case !mayStop(c, target):
 		return "", refusal(c, words.NotAllowed)
 	}
 	target.stopLocked()
 	return words.Stopped.In(c.Language), nil
+}
+
+// currentLocked returns the message that a conversation is answering, or is about to.
+func (a *Agent) currentLocked(conversation string) *Ticket {
+	switch c := a.conversations[conversation]; {
+	case c == nil:
+		return nil
+	case c.running == nil && len(c.queue) > 0:
+		return c.queue[0]
+	default:
+		return c.running
+	}
+}
+
+func mayStop(c toolcenter.Caller, target *Ticket) bool {
+	return c.Role != toolcenter.Guest || target.message.Caller.Person == c.Person
 }
 
 // glance reads a conversation's settings and last reported size, beside its writer.

@@ -72,8 +72,8 @@ func (t *turn) withFallback(ctx context.Context, try func(name string) error) er
 	for queue := slices.Clone(order); len(queue) > 0; {
 		next := queue[0]
 		queue = queue[1:]
-		if !outbound.Sleep(ctx, time.Until(next.readyAt)) {
-			return context.Cause(ctx)
+		if err := t.pauseUntil(ctx, next.readyAt); err != nil {
+			return err
 		}
 		err := try(next.name)
 		var failure *model.Error
@@ -86,7 +86,7 @@ func (t *turn) withFallback(ctx context.Context, try func(name string) error) er
 			t.cooling.start(next.name, failure.RetryAfter)
 		}
 		t.failures[next.name]++
-		if n := t.failures[next.name]; failure.Failure == model.Transient && n < maxAttempts && failure.RetryAfter <= maxRetryWait {
+		if n := t.failures[next.name]; failure.Failure == model.Transient && t.outages == 0 && n < maxAttempts && failure.RetryAfter <= maxRetryWait {
 			next.readyAt = time.Now().Add(cmp.Or(failure.RetryAfter, outbound.Backoff(n, 500*time.Millisecond, 8*time.Second)))
 			queue = append(queue, next)
 			slices.SortStableFunc(queue, func(a, b candidate) int { return a.readyAt.Compare(b.readyAt) })
@@ -100,4 +100,13 @@ func (t *turn) withFallback(ctx context.Context, try func(name string) error) er
 		}
 	}
 	return reported
+}
+
+// pauseUntil lends the turn's slot to others while it waits.
+func (t *turn) pauseUntil(ctx context.Context, at time.Time) error {
+	if wait := time.Until(at); wait > 0 {
+		t.yieldSlot()
+		outbound.Sleep(ctx, wait)
+	}
+	return cmp.Or(context.Cause(ctx), t.takeSlot(ctx))
 }

@@ -43,6 +43,7 @@ func (t *turn) conclude(err error) (answer Answer, ok bool) {
 		t.logger.Error("a turn failed", "err", err)
 		answer.Text = words.CannotSave.In(language, storageCause(err, language))
 	}
+	answer.Text = t.aboutTask(answer.Text)
 	if t.log != nil && len(t.own()) > 0 {
 		notice := noticeEntry(answer.Text)
 		if errors.As(err, new(rejection)) {

@@ -40,6 +40,9 @@ type Message struct {
 	Assistant string `json:"assistant,omitempty"`
 	// Overheard marks a group's message that does not address the bot, and may need no answer.
 	Overheard bool `json:"overheard,omitempty"`
+	// Backlog marks a message that waited at the platform while Parley was away.
+	// The limits on how fast someone writes do not apply to it.
+	Backlog bool `json:"-"`
 	// Verbatim makes Text the answer, with no model call.
 	Verbatim bool `json:"verbatim,omitempty"`
 }

@@ -2,13 +2,11 @@ package agent
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -41,6 +39,8 @@ type Question struct {
 	Expires time.Time       `json:"expires"`
 
 	answered chan toolcenter.Answer
+	// Guarded by desk.mu: where it has been put, and whether a message is on its way to answer it.
+	shownHere, shownToOwners, claimed bool
 }
 
 // The desk holds the open questions.
@@ -111,7 +111,7 @@ func (a *Agent) Ask(ctx context.Context, asked toolcenter.Question) (toolcenter.
 	defer context.AfterFunc(a.starting, cancel)()
 	t := a.turnIn(q.Requester.Conversation)
 	if t != nil && !q.Requester.Direct {
-		t.yieldSlot()
+		t.stepAside()
 		defer func() { _ = t.takeSlot(ctx) }() // it fails only when the turn is ending
 	}
 	// Posting goes on beside the wait, since one owner may answer before the rest are reached.
@@ -152,11 +152,17 @@ func (d *desk) take(q *Question) (open bool) {
 func (a *Agent) post(ctx context.Context, q *Question, t *turn) error {
 	c := q.Requester
 	if t != nil && c.Present && (!q.ForOwners || c.Role == toolcenter.Owner) {
-		if t.emit(Event{Kind: EventQuestion, Question: q}); c.Bot == "" {
+		var shown Question
+		a.desk.change(func() {
+			q.shownHere = true
+			shown = *q
+		})
+		t.emit(Event{Kind: EventQuestion, Question: &shown})
+		if c.Bot == "" {
 			return nil
 		}
-		reply := t.message.reply(q.ID, q.Markdown(c.Language))
-		reply.Buttons = q.Buttons(c.Language)
+		reply := t.message.reply(q.ID, shown.Markdown(c.Language))
+		reply.Buttons = shown.Buttons(c.Language)
 		if err := a.options.Chats.Tell(ctx, c, reply); err != nil {
 			return fmt.Errorf("the question could not be sent: %w", err)
 		}
@@ -168,12 +174,14 @@ func (a *Agent) post(ctx context.Context, q *Question, t *turn) error {
 	}
 	a.desk.mu.Lock()
 	reached := len(a.desk.watchers) > 0
+	q.shownToOwners = true
+	shown := *q
 	a.desk.mu.Unlock()
 	results := make([]error, len(owners))
 	var group errgroup.Group
 	for i, owner := range owners {
 		group.Go(func() error {
-			results[i] = a.options.Chats.Tell(ctx, owner, Reply{Key: newKey(), Text: q.Markdown(c.Language), Buttons: q.Buttons(c.Language)})
+			results[i] = a.options.Chats.Tell(ctx, owner, Reply{Key: newKey(), Text: shown.Markdown(c.Language), Buttons: shown.Buttons(c.Language), Language: c.Language})
 			return nil
 		})
 	}
@@ -231,54 +239,4 @@ func (q Question) Buttons(language string) (buttons []Button) {
 		buttons = append(buttons, Button{Label: text.Line(option, 60), Command: fmt.Sprintf("/answer %s %d", q.ID, i+1)})
 	}
 	return buttons
-}
-
-// awaiting returns the open question that a caller's next message answers, if any.
-func (d *desk) awaiting(c toolcenter.Caller) *Question {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, q := range d.open {
-		if q.Input == nil && q.answerableBy(c) && !c.Scheduled {
-			return q
-		}
-	}
-	return nil
-}
-
-func (q Question) answerableBy(c toolcenter.Caller) bool {
-	if q.ForOwners {
-		return c.Role == toolcenter.Owner
-	}
-	return c.Person == q.Requester.Person && c.Conversation == q.Requester.Conversation
-}
-
-// settleQuestion runs "/approve ID", "/deny ID" and "/answer ID TEXT".
-func (a *Agent) settleQuestion(c toolcenter.Caller, verb, args string) (string, error) {
-	id, said, _ := strings.Cut(args, " ")
-	a.desk.mu.Lock()
-	var q *Question
-	if i := slices.IndexFunc(a.desk.open, func(q *Question) bool { return strings.EqualFold(q.ID, id) }); i >= 0 {
-		q = a.desk.open[i]
-	}
-	a.desk.mu.Unlock()
-	switch {
-	case q == nil || verb != "deny" && (verb == "answer") != (q.Input == nil):
-		return "", refusal(c, words.NoQuestion)
-	case !q.answerableBy(c):
-		return "", refusal(c, words.NotYours)
-	case !a.desk.take(q):
-		return "", refusal(c, words.NoQuestion)
-	}
-	if n, err := strconv.Atoi(said); err == nil && n >= 1 && n <= len(q.Options) {
-		said = q.Options[n-1]
-	}
-	q.answered <- toolcenter.Answer{Agreed: verb != "deny", Text: said, By: c.Person}
-	who, what := text.Code(cmp.Or(c.Name, c.Identity)), text.Code(q.Tool+" "+q.Arguments())
-	switch verb {
-	case "approve":
-		return words.Approved.In(c.Language, who, what), nil
-	case "deny":
-		return words.Denied.In(c.Language, who, what), nil
-	}
-	return words.Answered.In(c.Language, q.Text, who, text.Code(said)), nil
 }

@@ -12,8 +12,6 @@ import (
 	"time"
 
 	"github.com/parley/parley/internal/store"
-	"github.com/parley/parley/internal/text"
-	"github.com/parley/parley/internal/words"
 )
 
 // A conversation exists while it has work. All fields are guarded by Agent.mu.
@@ -40,8 +38,13 @@ func (a *Agent) Submit(ctx context.Context, m Message, observe func(Event)) *Tic
 
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	atOnce := a.bypassesQueue(t)
-	if err := a.admitLocked(t, atOnce); err != nil {
+	command, _, isCommand := a.commandIn(m)
+	if !isCommand {
+		t.answers = a.desk.claim(m)
+	}
+	t.atOnce = command.Run != nil || t.answers != nil
+	if err := a.admitLocked(t); err != nil {
+		a.desk.unclaim(t.answers)
 		t.accepted = func() error { return err }
 		if first := a.tickets[m.Key]; first != nil {
 			// A repeat is safe to acknowledge only once the first copy is on disk.
@@ -64,7 +67,7 @@ func (a *Agent) Submit(ctx context.Context, m Message, observe func(Event)) *Tic
 		}
 		return err
 	})
-	a.enqueueLocked(t, atOnce)
+	a.enqueueLocked(t)
 	a.wakeLocked(m.Caller.Conversation)
 	return t
 }
@@ -74,9 +77,7 @@ func (a *Agent) Submit(ctx context.Context, m Message, observe func(Event)) *Tic
 func (a *Agent) withdraw(t *Ticket) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.tickets[t.message.Key] == t {
-		delete(a.tickets, t.message.Key)
-	}
+	a.untrackLocked(t)
 	// Between turns the head of the queue is the worker's, which drops such a ticket itself.
 	if c := a.conversations[t.message.Caller.Conversation]; c != nil && c.running != nil && slices.Contains(c.queue, t) {
 		c.queue = slices.DeleteFunc(c.queue, func(other *Ticket) bool { return other == t })
@@ -93,27 +94,6 @@ func repeatOf(first error) error {
 	return ErrRepeat
 }
 
-func (a *Agent) admitLocked(t *Ticket, atOnce bool) error {
-	settings, m := a.settings.Load(), t.message
-	c := a.conversations[m.Caller.Conversation]
-	_, knownAssistant := settings.Assistants[m.Assistant]
-	switch limits := settings.Limits; {
-	case a.tickets[m.Key] != nil:
-		return ErrRepeat
-	case len(m.Text) > limits.MessageBytes:
-		return refusal(m.Caller, words.TooLong, text.Size(limits.MessageBytes))
-	case m.Assistant != "" && !knownAssistant:
-		return refusal(m.Caller, words.NoAssistant, text.Code(m.Assistant), choices(settings.Assistants))
-	case atOnce:
-		return nil
-	case c != nil && len(c.queue) >= limits.WaitingMessages:
-		return refusal(m.Caller, words.QueueFull, limits.WaitingMessages)
-	case c != nil && len(c.queue) > 0 && m.Batch != "" && c.queue[len(c.queue)-1].message.Batch == m.Batch:
-		return nil
-	}
-	return a.rates.admit(settings.Budgets, m.Caller)
-}
-
 func (a *Agent) conversationLocked(name string) *conversation {
 	if a.conversations[name] == nil {
 		a.conversations[name] = &conversation{}
@@ -121,18 +101,18 @@ func (a *Agent) conversationLocked(name string) *conversation {
 	return a.conversations[name]
 }
 
-func (a *Agent) enqueueLocked(t *Ticket, atOnce bool) {
+func (a *Agent) enqueueLocked(t *Ticket) {
 	switch {
 	case a.starting != nil && a.starting.Err() != nil:
 		a.settleLocked(t, t.interrupted())
 		return
-	case atOnce:
+	case t.atOnce:
 		a.workers.Go(func() { a.answerAtOnce(t) })
 	default:
 		c := a.conversationLocked(t.message.Caller.Conversation)
 		c.queue = append(c.queue, t)
 	}
-	a.tickets[t.message.Key] = t
+	a.trackLocked(t)
 }
 
 func (a *Agent) wakeLocked(name string) {
@@ -144,9 +124,7 @@ func (a *Agent) wakeLocked(name string) {
 
 func (a *Agent) settleLocked(t *Ticket, answer Answer) {
 	answer.SessionID = t.message.SessionID
-	if a.tickets[t.message.Key] == t {
-		delete(a.tickets, t.message.Key)
-	}
+	a.untrackLocked(t)
 	t.answer = answer
 	close(t.done)
 }

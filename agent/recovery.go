@@ -33,9 +33,16 @@ func (a *Agent) load(ctx context.Context) error {
 			c := a.conversationLocked(finished.message.Caller.Conversation)
 			c.unsynced = append(c.unsynced, finished)
 		default:
-			a.enqueueLocked(&Ticket{agent: a, message: finished.message, resumed: true, crashes: row.Crashes, preview: row.Preview,
-				arrived: time.Now(), accepted: func() error { return nil }, done: make(chan struct{})}, false)
+			a.enqueueLocked(&Ticket{agent: a, message: finished.message, resumed: true, blame: row.Crashes, preview: row.Preview,
+				arrived: time.Now(), accepted: func() error { return nil }, done: make(chan struct{})})
 		}
+	}
+	var heads []*Ticket
+	for _, c := range a.conversations {
+		heads = append(heads, c.queue[:min(len(c.queue), 1)]...)
+	}
+	if len(heads) == 1 {
+		heads[0].alone = true
 	}
 	return nil
 }
@@ -56,10 +63,11 @@ func (a *Agent) restore(c *conversation) {
 	turns := c.unsynced
 	c.unsynced = nil
 	a.mu.Unlock()
-	if len(turns) == 0 || a.slots.acquire(a.starting) != nil {
+	const nobody = "" // so that the checks together are as one person's work
+	if len(turns) == 0 || a.slots.Acquire(a.starting, nobody) != nil {
 		return
 	}
-	defer a.slots.release()
+	defer a.slots.Release(nobody)
 	var lines []sessions.Entry
 	for _, finished := range turns {
 		lines = append(lines, finished.lines...)

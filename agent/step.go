@@ -149,7 +149,7 @@ func (t *turn) generate(ctx context.Context, nudge string, noCalls bool) (d draf
 	if err := cmp.Or(t.refreshRole(ctx), t.takeSlot(ctx)); err != nil {
 		return d, err
 	}
-	err = t.withFallback(ctx, func(name string) error {
+	err = t.throughOutages(ctx, func(name string) error {
 		d, err = t.generateWith(ctx, name, nudge, noCalls)
 		return err
 	})

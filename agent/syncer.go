@@ -66,10 +66,8 @@ func (s *syncer) loop(ctx context.Context) {
 		if len(turns) == 0 {
 			continue
 		}
-		err := s.retire(turns)
-		if err == nil {
-			turns = nil
-		}
+		var err error
+		turns, err = s.retire(turns)
 		if err == nil && time.Since(pruned) > pruneEvery {
 			pruned = time.Now()
 			err = s.options.Store.Prune(context.Background(), pruned)
@@ -80,19 +78,35 @@ func (s *syncer) loop(ctx context.Context) {
 	}
 }
 
-func (s *syncer) retire(turns []unsyncedTurn) error {
-	keys, logs := make([]string, len(turns)), map[string]bool{}
-	for i, t := range turns {
-		keys[i], logs[t.conversation] = t.key, true
+// retire returns the turns to try again. Those whose own log cannot be synced
+// keep their rows until the next start, and hold up no others.
+func (s *syncer) retire(turns []unsyncedTurn) (again []unsyncedTurn, err error) {
+	logs := map[string]bool{}
+	for _, t := range turns {
+		logs[t.conversation] = true
 	}
-	if err := s.options.Logs.Sync(slices.Collect(maps.Keys(logs))...); err != nil {
-		return err
+	if s.options.Logs.Sync(slices.Collect(maps.Keys(logs))...) != nil {
+		if err := s.options.Logs.Sync(); err != nil { // the folder itself
+			return turns, err
+		}
+		for name := range logs {
+			if err := s.options.Logs.Sync(name); err != nil {
+				s.options.Logger.Error("a session log could not be synced, so its newest lines also stay in the database", "session", name, "err", err)
+				logs[name] = false
+			}
+		}
+	}
+	var keys []string
+	for _, t := range turns {
+		if logs[t.conversation] {
+			keys = append(keys, t.key)
+		}
 	}
 	// In small steps, so that new messages do not wait behind one long commit.
 	for some := range slices.Chunk(keys, 256) {
 		if err := s.options.Store.Retire(context.Background(), some); err != nil {
-			return err
+			return turns, err
 		}
 	}
-	return nil
+	return nil, nil
 }

@@ -14,12 +14,15 @@ type Ticket struct {
 	observe  func(Event)
 	accepted func() error
 	arrived  time.Time
-	// quiet marks the answer to a question, which needs no reply of its own.
-	quiet bool
+	// atOnce marks a message that goes around the queue: a command, or one that answers a question.
+	atOnce  bool
+	answers *Question
 
 	// From the inbox, for a message that an earlier run accepted.
 	resumed bool
-	crashes int
+	blame   int
+	// alone means that no other conversation had work when that run ended.
+	alone   bool
 	preview string
 
 	done   chan struct{}
@@ -28,6 +31,9 @@ type Ticket struct {
 	// Guarded by agent.mu.
 	cancel  context.CancelCauseFunc
 	stopped bool
+	counted share
+	// staked is the blame that the ticket gets if the process dies now.
+	staked int
 	// completed means that a later message takes over the answer; giveWay ends the wait for the model.
 	completed bool
 	giveWay   context.CancelCauseFunc

@@ -12,14 +12,10 @@ import (
 	"time"
 
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/text"
 	"github.com/parley/parley/internal/words"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
 )
-
-// maxCrashes is how many crashed turns a message goes through before it is set aside.
-const maxCrashes = 3
 
 // A turn is the work of answering one message.
 type turn struct {
@@ -36,7 +32,10 @@ type turn struct {
 	// said is the assistant's text so far, a paragraph for each step.
 	said         []string
 	steps, spent int
-	counted      bool // this run of the turn has been added to the message's crashes
+	// leaveDock lets the next suspect start.
+	leaveDock func()
+	// outages counts the rounds of this step in which no model answered.
+	outages int
 	// By model: the failed attempts of this step, and how plain a prompt it needed.
 	failures map[string]int
 	fidelity map[string]fidelity
@@ -55,7 +54,7 @@ func (a *Agent) runTurn(ctx context.Context, c *conversation, ticket *Ticket) An
 	m := ticket.message
 	t := &turn{Agent: a, ticket: ticket, message: m, caller: m.Caller, scope: ctx, observe: ticket.observe,
 		settings: a.settings.Load(), logger: a.options.Logger.With("turn", m.Key),
-		failures: map[string]int{}, fidelity: map[string]fidelity{}}
+		failures: map[string]int{}, fidelity: map[string]fidelity{}, leaveDock: func() {}}
 	finishView := func() string { return "" }
 	if m.Caller.Bot != "" && m.Edits == "" {
 		t.observe, finishView = a.options.Chats.Watch(m, ticket.preview)
@@ -69,9 +68,7 @@ func (a *Agent) runTurn(ctx context.Context, c *conversation, ticket *Ticket) An
 	answer, ok := t.conclude(t.run(ctx))
 	preview := finishView()
 	if !ok {
-		if t.counted || !ticket.resumed && t.log != nil && len(t.own()) > 0 { // a shutdown is no crash
-			_ = a.options.Store.CountCrashes(ctx, m.Key, -1) // at worst it counts as one
-		}
+		a.pardon(ticket)
 		return ticket.interrupted()
 	}
 	var lines []sessions.Entry
@@ -90,6 +87,7 @@ func (a *Agent) runTurn(ctx context.Context, c *conversation, ticket *Ticket) An
 }
 
 func (t *turn) release() {
+	t.leaveDock()
 	t.yieldSlot()
 	if t.log != nil {
 		if err := t.log.Close(); err != nil {
@@ -105,9 +103,16 @@ func (t *turn) takeSlot(ctx context.Context) error {
 	if t.hasSlot {
 		return nil
 	}
-	err := t.slots.acquire(ctx)
+	err := t.slots.Acquire(ctx, t.message.Caller.Person)
 	t.hasSlot = err == nil
 	return err
+}
+
+// stepAside is for a long wait, in which the turn holds up nobody and can crash nothing.
+func (t *turn) stepAside() {
+	t.yieldSlot()
+	t.leaveDock()
+	t.pardon(t.ticket)
 }
 
 func (t *turn) yieldSlot() {
@@ -115,7 +120,7 @@ func (t *turn) yieldSlot() {
 	defer t.mu.Unlock()
 	if t.hasSlot {
 		t.hasSlot = false
-		t.slots.release()
+		t.slots.Release(t.message.Caller.Person)
 	}
 }
 
@@ -191,9 +196,12 @@ func (t *turn) run(ctx context.Context) (err error) {
 
 // begin takes a slot, opens the log, and settles who is asking whom.
 func (t *turn) begin(ctx context.Context) (err error) {
-	waiting, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(t.starting, func() { cancel(errShutdown) })()
+	waiting, stop := t.untilShutdown(ctx)
+	defer stop()
+	t.leaveDock, err = t.awaitTrial(waiting, t.ticket)
+	if err != nil {
+		return err
+	}
 	if err := t.takeSlot(waiting); err != nil {
 		return err
 	}
@@ -205,17 +213,24 @@ func (t *turn) begin(ctx context.Context) (err error) {
 		if err := t.log.Sync(); err != nil {
 			return err
 		}
-		// The first run counts itself only by leaving lines in the log, which
-		// spares every turn that does not crash a commit.
-		first := 0
-		if t.ticket.crashes == 0 && len(t.own()) > 0 {
-			first = 1
-		}
-		if t.ticket.crashes >= maxCrashes {
-			return refusal(t.caller, words.SetAside, text.Code(text.Clip(t.message.Text, 60)))
-		}
-		t.counted = t.options.Store.CountCrashes(ctx, t.message.Key, first+1) == nil
 	}
+	if err := t.stake(ctx, t.ticket, len(t.own()) > 0); err != nil {
+		return err
+	}
+	return t.settleWhoAnswers(ctx)
+}
+
+// untilShutdown bounds a wait that should not delay the server's end.
+func (t *turn) untilShutdown(ctx context.Context) (_ context.Context, stop func()) {
+	waiting, cancel := context.WithCancelCause(ctx)
+	forget := context.AfterFunc(t.starting, func() { cancel(errShutdown) })
+	return waiting, func() {
+		forget()
+		cancel(nil)
+	}
+}
+
+func (t *turn) settleWhoAnswers(ctx context.Context) error {
 	t.caller.Assistant, t.assistant = t.settings.assistantFor(t.message, t.log.State())
 	return t.refreshRole(ctx)
 }

@@ -76,14 +76,14 @@ func (b *Bot) identify(ctx context.Context, in Incoming) (c toolcenter.Caller, s
 	if _, listed := b.config.Chats[c.FormerChat]; listed && here == b.config.In("", "") {
 		here = b.config.In(c.FormerChat, in.Topic)
 	}
-	if in.Group && !in.Addressed && here.RespondTo != "all" {
-		return c, "", false, nil
-	}
 	_, account, _ := strings.Cut(b.name, ":")
 	if sessionID = account + "." + cmp.Or(c.FormerChat, in.Chat); in.Topic != "" {
 		sessionID += "." + in.Topic
 	}
 	c.Assistant, c.Conversation = here.Assistant, sessions.Name(c.Channel, sessionID)
+	if in.Group && !in.Addressed && here.RespondTo != "all" && !b.agent.Expects(c.Identity, c.Conversation, in.Text) {
+		return c, "", false, nil
+	}
 	c, err = b.hub.options.People.Resolve(ctx, c)
 	return c, sessionID, true, err
 }
@@ -145,7 +145,7 @@ func (b *Bot) key(chat, messageID string) string { return b.name + "/" + chat + 
 
 func (b *Bot) submit(ctx context.Context, in Incoming, c toolcenter.Caller, sessionID string) (wait func() error) {
 	m := agent.Message{Key: b.key(in.Chat, in.ID), Caller: c, SessionID: sessionID,
-		Text: in.Text, Quote: in.Quote, Attachments: in.Attachments, PlatformID: in.ID, Overheard: in.Group && !in.Addressed}
+		Text: in.Text, Quote: in.Quote, Attachments: in.Attachments, PlatformID: in.ID, Backlog: in.Backlog, Overheard: in.Group && !in.Addressed}
 	if in.Batch != "" {
 		m.Batch = in.User + "/" + in.Batch
 	}
@@ -203,8 +203,10 @@ func (b *Bot) Press(ctx context.Context, in Incoming) (outcome Part, settled boo
 		b.Logger().Error("a button press could not be checked", "err", err)
 		c.Role = ""
 	}
+	b.hub.markPressed(b.name, in, true)
 	said, err := b.agent.Command(ctx, c, in.Text)
 	if err != nil {
+		b.hub.markPressed(b.name, in, false)
 		said = err.Error()
 	}
 	if parts := b.platform.Split(said); len(parts) > 0 {
@@ -214,14 +216,14 @@ func (b *Bot) Press(ctx context.Context, in Incoming) (outcome Part, settled boo
 }
 
 // notice sends Parley's own remark without the database, which may be what
-// failed. The same remark goes to a chat once a minute at most.
+// failed. The same remark goes to one person in a chat once a minute at most.
 func (h *Hub) notice(to toolcenter.Caller, replyTo, remark string) {
 	l := h.openLane(to.Bot, to.Chat)
 	defer h.closeLane(l)
 	h.mu.Lock()
-	repeated := l.lastNotice == remark && time.Since(l.noticedAt) < time.Minute
+	repeated := l.lastNotice == to.User+remark && time.Since(l.noticedAt) < time.Minute
 	if !repeated {
-		l.lastNotice, l.noticedAt = remark, time.Now()
+		l.lastNotice, l.noticedAt = to.User+remark, time.Now()
 	}
 	h.mu.Unlock()
 	if repeated {

@@ -175,7 +175,7 @@ func (h *Hub) send(ctx context.Context, l *lane, p Post, language string, attemp
 // attempts bounds the tries of what is not in the outbox.
 const attempts = 5
 
-// Tell implements [agent.Chats].
+// Tell implements [agent.Chats]. The reply's buttons last until ctx ends.
 func (h *Hub) Tell(ctx context.Context, to toolcenter.Caller, r agent.Reply) error {
 	bot, err := h.bot(to.Bot)
 	if err != nil {
@@ -184,6 +184,9 @@ func (h *Hub) Tell(ctx context.Context, to toolcenter.Caller, r agent.Reply) err
 	l := h.openLane(to.Bot, to.Chat)
 	defer h.closeLane(l)
 	for _, p := range h.posts(bot, to.Chat, r) {
+		if len(p.Buttons) > 0 {
+			p = h.whileOpen(ctx, to.Bot, p, r.Language)
+		}
 		if err := h.send(ctx, l, p, r.Language, attempts); err != nil {
 			return err
 		}

@@ -2,6 +2,7 @@ package connectors
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"log/slog"
 	"sync"
@@ -40,6 +41,8 @@ type HubOptions struct {
 	People     People
 	Workspaces workspace.Dir
 	Logger     *slog.Logger
+	// Leftovers, if set, lets a restart clear away typing signs and dead buttons.
+	Leftovers LeftoverStore
 	// Undelivered, if set, hears of each reply that its chat refuses for good. It must not block.
 	Undelivered func(key string, err error)
 	// Delayed, if set, hears of each failed send that will be tried again.
@@ -50,6 +53,8 @@ type HubOptions struct {
 // Sending does not depend on receiving, so a connector's restart interrupts no reply.
 type Hub struct {
 	options HubOptions
+	// run starts the keys of this run's leftovers.
+	run string
 	// ctx ends calls under way; idling ends only the waits between them.
 	ctx, idling    context.Context
 	cancel, hurry  context.CancelFunc
@@ -60,6 +65,7 @@ type Hub struct {
 	closed, draining bool
 	bots             map[string]*Bot
 	lanes            map[laneKey]*lane
+	prompts          map[*prompt]bool
 	sweepAt          int
 }
 
@@ -67,7 +73,8 @@ const maxPendingNotices = 64
 
 // NewHub returns a hub with no bots.
 func NewHub(o HubOptions) *Hub {
-	h := &Hub{options: o, bots: map[string]*Bot{}, lanes: map[laneKey]*lane{}, pendingNotices: make(chan struct{}, maxPendingNotices)}
+	h := &Hub{options: o, run: rand.Text(), prompts: map[*prompt]bool{},
+		bots: map[string]*Bot{}, lanes: map[laneKey]*lane{}, pendingNotices: make(chan struct{}, maxPendingNotices)}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	h.idling, h.hurry = context.WithCancel(h.ctx)
 	return h
@@ -109,6 +116,7 @@ func (h *Hub) attach(ctx context.Context, bot *Bot) {
 		for _, chat := range chats {
 			h.Wake(bot.name, chat)
 		}
+		h.sweep(bot)
 	})
 }
 

@@ -37,6 +37,14 @@ type Platform interface {
 	Limits() Limits
 }
 
+// A Tidier is a [Platform] that can clear away what a turn no longer needs.
+type Tidier interface {
+	// RemoveButtons leaves the message whose handle is p.Preview with the text of p alone.
+	RemoveButtons(ctx context.Context, p Post) error
+	// RemoveSignal takes away any sign that an earlier run put on p.ReplyTo.
+	RemoveSignal(ctx context.Context, p Post) error
+}
+
 // Limits say how fast a platform may be called.
 type Limits struct {
 	// Private, Group and Overall are the lasting intervals between messages in
@@ -64,6 +72,9 @@ type Post struct {
 	// Key is the same each time this post is tried, even after a restart.
 	Key     string
 	Preview string
+	// Keep, if set, stores a handle for the post's message, by which a later run
+	// can still change it. A platform calls it as early as it has one.
+	Keep func(handle string)
 	Part
 	Buttons []agent.Button
 	// FileName and File are set instead of Part.
@@ -103,6 +114,8 @@ type Incoming struct {
 	Addressed   bool
 	Text, Quote string
 	Attachments []agent.Attachment
+	// Backlog means that it was written while the bot was not receiving.
+	Backlog bool
 	// Batch is shared by the messages of one album or long paste.
 	Batch string
 	// Completes is the ID of the message just before, if the two were sent as one.

@@ -31,7 +31,7 @@ type view struct {
 
 	mu           sync.Mutex
 	answer, tool string
-	asking       bool
+	asking       bool // or waiting for something else that the chat has been told of
 
 	// Owned by run.
 	shown          string
@@ -40,6 +40,7 @@ type view struct {
 	broken         bool
 	signalledAt    time.Time
 	withdrawSignal func(context.Context) error
+	forgetSignal   func()
 }
 
 // Watch implements [agent.Chats].
@@ -67,7 +68,7 @@ func (h *Hub) Watch(m agent.Message, preview string) (observe func(agent.Event),
 func (v *view) observe(e agent.Event) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.asking = e.Kind == agent.EventQuestion
+	v.asking = e.Kind == agent.EventQuestion || e.Kind == agent.EventNotice
 	switch e.Kind {
 	case agent.EventText:
 		v.answer, v.tool = e.Text, ""
@@ -96,9 +97,13 @@ func (v *view) run(ctx context.Context, botName string, ended chan<- struct{}) {
 		}
 	}
 	close(ended)
-	if bot, err := v.hub.bot(botName); err == nil && v.withdrawSignal != nil {
+	bot, err := v.hub.bot(botName)
+	if err == nil && v.withdrawSignal != nil {
 		outbound.Sleep(v.hub.idling, viewTick) // the answer goes first
-		_ = v.hub.pass(v.hub.ctx, l, bot, Post{Group: v.post.Group}, essential, v.withdrawSignal)
+		err = v.hub.pass(v.hub.ctx, l, bot, Post{Group: v.post.Group}, essential, v.withdrawSignal)
+	}
+	if err == nil && v.forgetSignal != nil {
+		v.forgetSignal()
 	}
 }
 
@@ -108,6 +113,9 @@ func (v *view) signal(ctx context.Context, l *lane, bot *Bot) {
 		return
 	}
 	err := v.hub.pass(ctx, l, bot, v.post, unmetered, func(ctx context.Context) (err error) {
+		if renew == 0 && v.post.ReplyTo != "" { // it will not lapse by itself
+			v.forgetSignal = v.hub.remember(bot.name, leftover{Chat: v.post.Chat, Group: v.post.Group, ReplyTo: v.post.ReplyTo})
+		}
 		v.withdrawSignal, err = bot.platform.Signal(ctx, v.post)
 		return err
 	})
@@ -137,11 +145,16 @@ func (v *view) preview(ctx context.Context, l *lane, bot *Bot, content string) {
 	p := v.post
 	p.Part = parts[0]
 	err := v.hub.pass(ctx, l, bot, p, droppable, func(ctx context.Context) error {
+		p.Keep = func(handle string) {
+			if handle != v.post.Preview {
+				v.post.Preview = handle
+				// Without this, a crash would leave the preview in the chat.
+				_ = v.hub.options.Store.SetPreview(ctx, v.key, handle)
+			}
+		}
 		preview, err := bot.platform.Preview(ctx, p)
-		if err == nil && preview != p.Preview {
-			v.post.Preview = preview
-			// Without this, a crash would leave the preview in the chat.
-			_ = v.hub.options.Store.SetPreview(ctx, v.key, preview)
+		if err == nil {
+			p.Keep(preview)
 		}
 		return err
 	})

@@ -43,6 +43,8 @@ func killAtRandom(w *world, afterKill func()) {
 	w.Logf("seed %d, %d kills: %+v", *trafficSeed, *crashKills, sum)
 	w.lacks(w.log.String(), "damaged line", "level=ERROR")
 	equal(w, "jobs answered or set aside", sum.Answered+sum.SetAside, sum.Jobs)
+	equal(w, "at most one job in 200 is set aside", sum.SetAside <= 1+sum.Jobs/200, true)
+	equal(w, "unfinished cards", sum.UnfinishedCards, 0)
 	equal(w, "tools ran", sum.Effects > 0, true)
 	// One send is in the air in each chat at most.
 	equal(w, "a kill repeats one part per Telegram chat at most", sum.RepeatedTelegramParts <= *crashKills*streamsPerChannel, true)

@@ -16,6 +16,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/fair"
 	"github.com/parley/parley/internal/listen"
 	"github.com/parley/parley/internal/mcphttp"
 	"github.com/parley/parley/sessions"
@@ -29,6 +30,8 @@ const (
 	// dispatch is the one tool the SDK knows of. Lists and calls are rewritten
 	// around it, since they differ from caller to caller.
 	dispatch = "dispatch"
+	// maxRunningCalls bounds the direct calls under way; the rest wait.
+	maxRunningCalls = 256
 )
 
 // Options are a [Server]'s parts.
@@ -46,6 +49,7 @@ type Options struct {
 type Server struct {
 	options Options
 	loans   sync.Map // by token
+	slots   fair.Slots
 	calls   context.Context
 	stop    context.CancelFunc
 }
@@ -53,6 +57,7 @@ type Server struct {
 // New returns a server that is not yet listening.
 func New(o Options) *Server {
 	s := &Server{options: o}
+	s.slots.Resize(maxRunningCalls)
 	s.calls, s.stop = context.WithCancel(context.Background())
 	return s
 }
@@ -197,6 +202,12 @@ func (s *Server) call(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallT
 	ctx, report, stop := mcphttp.Attend(ctx, req, "running")
 	defer stop()
 	call.Progress = report
+	if lent == nil { // a turn has its own slot
+		if err := s.slots.Acquire(ctx, caller.Person); err != nil {
+			return nil, err
+		}
+		defer s.slots.Release(caller.Person)
+	}
 	return export(run(ctx, call)), nil
 }
 

@@ -2,7 +2,6 @@ package feishu
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"net/http"
 	"regexp"
@@ -151,7 +150,11 @@ func (p *Platform) Preview(ctx context.Context, post connectors.Post) (string, e
 		if s.age() > streamingLasts {
 			return post.Preview, nil
 		}
-		return post.Preview, p.streamText(ctx, s, post)
+		s, err := p.showCard(ctx, s, post)
+		if err != nil {
+			return post.Preview, err
+		}
+		return text.JSON(s), p.streamText(ctx, s, post)
 	}
 	s.Opened = time.Now().UnixMilli()
 	created, err := feishuapi.Call[struct {
@@ -160,10 +163,22 @@ func (p *Platform) Preview(ctx context.Context, post connectors.Post) (string, e
 	if err != nil {
 		return "", classify(err)
 	}
-	// A key that an earlier run used would get us its message, which shows another card.
-	s.Card, post.Key = created.ID, rand.Text()
-	s.Message, err = p.create(ctx, post, "interactive", `{"type":"card","data":{"card_id":`+text.JSON(s.Card)+`}}`)
+	s.Card = created.ID
+	if post.Keep != nil {
+		post.Keep(text.JSON(s))
+	}
+	s, err = p.showCard(ctx, s, post)
 	return text.JSON(s), err
+}
+
+// showCard makes sure that a message shows the card. Its key is the card's, so
+// after a crash in mid-send Feishu names the message that it made then.
+func (p *Platform) showCard(ctx context.Context, s streamingCard, post connectors.Post) (_ streamingCard, err error) {
+	if s.Message == "" {
+		post.Key = s.Card
+		s.Message, err = p.create(ctx, post, "interactive", `{"type":"card","data":{"card_id":`+text.JSON(s.Card)+`}}`)
+	}
+	return s, err
 }
 
 func (p *Platform) streamText(ctx context.Context, s streamingCard, post connectors.Post) error {

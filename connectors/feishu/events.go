@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -58,6 +59,9 @@ type receivedEvent struct {
 	}
 }
 
+// redeliveredAfter is when Feishu first sends again an event that it could not deliver.
+const redeliveredAfter = 15 * time.Second
+
 // notInEvents names the types of message for which an event has only a stand-in.
 var notInEvents = map[string]words.Phrase{"interactive": words.TheCard, "merge_forward": words.ForwardedMessages}
 
@@ -77,6 +81,9 @@ func (p *Platform) onMessage(ctx context.Context, bot *connectors.Bot, body []by
 	p.fromBot.put(m.ID, false)
 	in := connectors.Incoming{ID: m.ID, Chat: m.Chat, Topic: m.Thread, User: sender.ID.OpenID, Group: m.ChatType != "p2p",
 		InTenant: sender.Tenant != "" && sender.Tenant == e.Header.Tenant}
+	if created, err := strconv.ParseInt(m.Created, 10, 64); err == nil {
+		in.Backlog = created < p.receivingSince.Load() || time.Since(time.UnixMilli(created)) > redeliveredAfter
+	}
 	label, fetchedLater := notInEvents[m.Type]
 	if !fetchedLater {
 		in.Text, in.Attachments = p.decode(m.ID, m.Type, m.Content, m.Mentions)

@@ -33,7 +33,9 @@ type Platform struct {
 	// botID is the bot's open_id. Receive sets it before any event is handled,
 	// while a resumed turn may already be reading it.
 	botID atomic.Value
-	order order
+	// receivingSince is when Receive last began, in Unix milliseconds.
+	receivingSince atomic.Int64
+	order          order
 
 	names     cache[string]   // by open_id
 	languages cache[string]   // by open_id
@@ -67,6 +69,7 @@ func (p *Platform) Receive(ctx context.Context, bot *connectors.Bot, health func
 			}
 		}
 	}
+	p.receivingSince.Store(time.Now().UnixMilli())
 	if p.config.Mode == "webhook" {
 		return p.serveWebhook(ctx, bot, health)
 	}

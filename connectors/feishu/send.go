@@ -23,6 +23,8 @@ import (
 const (
 	codeRecalled  = 230011
 	maxImageBytes = 10 << 20
+	// keysLast is how long Feishu drops a repeat of a send.
+	keysLast = time.Hour
 )
 
 var (
@@ -63,7 +65,13 @@ func failedAs(err error, fault connectors.Fault) bool {
 // Send implements [connectors.Platform].
 func (p *Platform) Send(ctx context.Context, post connectors.Post) error {
 	var preview streamingCard
-	if json.Unmarshal([]byte(post.Preview), &preview) != nil {
+	if json.Unmarshal([]byte(post.Preview), &preview) != nil || preview.Message == "" && preview.age() > keysLast {
+		return p.sendNew(ctx, post)
+	}
+	preview, err := p.showCard(ctx, preview, post)
+	if failedAs(err, connectors.Temporary) {
+		return err
+	} else if err != nil {
 		return p.sendNew(ctx, post)
 	}
 	// An old card is far up the chat and tells nobody that it changed.
@@ -94,7 +102,10 @@ func (p *Platform) sendNew(ctx context.Context, post connectors.Post) (err error
 	case post.Rich != "" || len(post.Buttons) > 0:
 		kind, content = "interactive", text.JSON(newCard(post, false))
 	}
-	_, err = p.create(ctx, post, kind, content)
+	sent, err := p.create(ctx, post, kind, content)
+	if err == nil && post.Keep != nil {
+		post.Keep(sent)
+	}
 	return err
 }
 
@@ -149,22 +160,4 @@ func (p *Platform) create(ctx context.Context, post connectors.Post, kind, conte
 		idType = "open_id"
 	}
 	return send("im/v1/messages", url.Values{"receive_id_type": {idType}}, outgoing{To: post.Chat})
-}
-
-// Signal implements [connectors.Platform] with a reaction, since Feishu has no typing indicator.
-func (p *Platform) Signal(ctx context.Context, post connectors.Post) (func(context.Context) error, error) {
-	if post.ReplyTo == "" {
-		return nil, nil
-	}
-	path := "im/v1/messages/" + feishuapi.ID(post.ReplyTo) + "/reactions"
-	reaction, err := feishuapi.Call[struct {
-		ID string `json:"reaction_id"`
-	}](ctx, p.api, feishuapi.Request{Method: http.MethodPost, Path: path, Body: json.RawMessage(`{"reaction_type":{"emoji_type":"Typing"}}`)})
-	if err != nil {
-		return nil, classify(err)
-	}
-	return func(ctx context.Context) error {
-		_, err := p.api.Do(ctx, feishuapi.Request{Method: http.MethodDelete, Path: path + "/" + feishuapi.ID(reaction.ID)})
-		return classify(err)
-	}, nil
 }

@@ -25,6 +25,8 @@ const (
 	// that by pollGrace has hung.
 	pollSeconds = 20
 	pollGrace   = 10 * time.Second
+	// fullPoll is the most updates that one poll brings.
+	fullPoll = 100
 	// idlePoll is the least time for a poll that brings nothing new, on a server that does not wait.
 	idlePoll = time.Second
 
@@ -45,7 +47,7 @@ func (p *Platform) Receive(ctx context.Context, bot *connectors.Bot, health func
 		helpers.Go(func() { p.setMenu(ctx, bot) })
 	}
 	// The first poll does not wait, so that health is known at once.
-	for seconds := 0; ; seconds = pollSeconds {
+	for seconds, backlog := 0, true; ; seconds = pollSeconds {
 		began, offset := time.Now(), p.offset
 		updates, err := p.poll(ctx, seconds)
 		var failure *connectors.SendError
@@ -55,9 +57,10 @@ func (p *Platform) Receive(ctx context.Context, bot *connectors.Bot, health func
 			return diagnose(err)
 		}
 		health(nil)
-		if err := p.handle(ctx, bot, updates, &helpers); err != nil {
+		if err := p.handle(ctx, bot, updates, backlog, &helpers); err != nil {
 			return fmt.Errorf("a message could not be stored, so Telegram keeps it: %w", err)
 		}
+		backlog = backlog && len(updates) == fullPoll
 		if seconds > 0 && (len(updates) == 0 || p.offset == offset) {
 			outbound.Sleep(ctx, idlePoll-time.Since(began))
 		}
@@ -149,7 +152,7 @@ func (p *Platform) decode(bot *connectors.Bot, batch []json.RawMessage) ([]updat
 }
 
 // handle stores a batch, and moves the offset past what is safe to confirm.
-func (p *Platform) handle(ctx context.Context, bot *connectors.Bot, batch []json.RawMessage, helpers *sync.WaitGroup) error {
+func (p *Platform) handle(ctx context.Context, bot *connectors.Bot, batch []json.RawMessage, backlog bool, helpers *sync.WaitGroup) error {
 	updates, messages := p.decode(bot, batch)
 	ctx = store.InOrder(ctx) // Telegram sends all again from the first that fails
 	waits := make([]func() error, len(updates))
@@ -166,6 +169,7 @@ func (p *Platform) handle(ctx context.Context, bot *connectors.Bot, batch []json
 			err := bot.Moved(ctx, id(cmp.Or(m.MovedFrom, m.Chat.ID)), id(cmp.Or(m.MovedTo, m.Chat.ID)))
 			waits[i] = func() error { return err }
 		case messages[i] != nil:
+			messages[i].Backlog = backlog
 			waits[i] = bot.Accept(ctx, *messages[i])
 		}
 	}

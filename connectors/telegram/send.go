@@ -73,9 +73,20 @@ func (p *Platform) Send(ctx context.Context, post connectors.Post) error {
 	if post.Plain == "" && post.File == nil {
 		return nil
 	}
-	_, err := p.create(ctx, post)
+	sent, err := p.create(ctx, post)
+	if err == nil && post.Keep != nil {
+		post.Keep(sent)
+	}
 	return err
 }
+
+// RemoveButtons implements [connectors.Tidier].
+func (p *Platform) RemoveButtons(ctx context.Context, post connectors.Post) error {
+	return p.edit(ctx, post)
+}
+
+// RemoveSignal implements [connectors.Tidier]. Telegram's sign lapses by itself.
+func (*Platform) RemoveSignal(context.Context, connectors.Post) error { return nil }
 
 func keyboard(params tgbotapi.Params, post connectors.Post) {
 	var rows [][]tgbotapi.InlineKeyboardButton

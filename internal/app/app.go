@@ -218,7 +218,7 @@ func (a *App) openState(ctx context.Context) (err error) {
 func (a *App) startPipeline(ctx context.Context) (err error) {
 	a.openChildren()
 	a.supervisor = connectors.NewSupervisor(connectors.SupervisorOptions{Logger: a.logger})
-	a.hub = connectors.NewHub(connectors.HubOptions{Store: a.store, People: a.people, Workspaces: a.workspaces, Logger: a.logger,
+	a.hub = connectors.NewHub(connectors.HubOptions{Store: a.store, Leftovers: a.store, People: a.people, Workspaces: a.workspaces, Logger: a.logger,
 		Undelivered: func(key string, err error) { a.scheduler.Undelivered(key, err) }})
 	a.tools = toolcenter.New(toolcenter.Options{Logger: a.logger, Redact: a.redactor.Redact, Audit: a.audit,
 		Ask: func(ctx context.Context, q toolcenter.Question) (toolcenter.Answer, error) {

@@ -54,6 +54,8 @@ type Limits struct {
 	SessionIDBytes     int `json:"sessionIdBytes" min:"36" max:"512"`
 	AttachmentBytes    int `json:"attachmentBytes" min:"1"`
 	WaitingMessages    int `json:"waitingMessages" min:"1"`
+	WaitingBytes       int `json:"waitingBytes" min:"1"`
+	OutageSeconds      int `json:"outageSeconds"`
 	Steps              int `json:"steps" min:"1"`
 	RepeatedCalls      int `json:"repeatedCalls" min:"1"`
 	TurnTokens         int `json:"turnTokens" min:"1"`
@@ -106,7 +108,7 @@ func (a *Agent) setDefaults(env Env) {
 	a.MaxConcurrentTurns = 256
 	a.Limits = Limits{
 		MessageBytes: 1 << 20, RequestBytes: 4 << 20, JSONDepth: 100, SessionIDBytes: 256, AttachmentBytes: 20 << 20,
-		WaitingMessages: 100, Steps: 40, RepeatedCalls: 3, TurnTokens: 2_000_000, ToolResultBytes: 32 << 10,
+		WaitingMessages: 100, WaitingBytes: 32 << 20, OutageSeconds: 1800, Steps: 40, RepeatedCalls: 3, TurnTokens: 2_000_000, ToolResultBytes: 32 << 10,
 		ToolsPerServer: 10_000, LoadedTools: 40, CatalogBytes: 3000, QuestionSeconds: 600, DrainSeconds: 20,
 		ScheduleSeconds: 300, SchedulesPerPerson: 50,
 	}

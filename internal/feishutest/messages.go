@@ -35,7 +35,7 @@ type chats struct {
 	members     map[string][]string
 	files       map[string][]byte
 	cards       map[string]*cardEntity
-	reactions   map[string]bool
+	reactions   map[string]string // the message of each, by id
 	topicGroups []string
 }
 
@@ -65,7 +65,7 @@ func (s *Server) find(id string) *Message {
 }
 
 func (s *Server) routeChats() {
-	s.chats = chats{members: map[string][]string{}, files: map[string][]byte{}, cards: map[string]*cardEntity{}, reactions: map[string]bool{}}
+	s.chats = chats{members: map[string][]string{}, files: map[string][]byte{}, cards: map[string]*cardEntity{}, reactions: map[string]string{}}
 	onMessage := func(pattern string, h func(*request, *Message) (any, *Fault)) {
 		s.asApp(pattern, func(r *request) (any, *Fault) {
 			if m := s.find(r.PathValue("id")); m != nil && !m.recalled {
@@ -103,10 +103,30 @@ func (s *Server) routeChats() {
 		}
 		return s.files[key], nil
 	})
-	onMessage("POST im/v1/messages/{id}/reactions", func(*request, *Message) (any, *Fault) {
+	onMessage("POST im/v1/messages/{id}/reactions", func(_ *request, m *Message) (any, *Fault) {
 		id := s.newID("re_")
-		s.reactions[id] = true
+		s.reactions[id] = m.ID
 		return Fields{"reaction_id": id}, nil
+	})
+	onMessage("GET im/v1/messages/{id}/reactions", func(r *request, m *Message) (any, *Fault) {
+		var items []Fields
+		for id, message := range s.reactions {
+			if message == m.ID {
+				items = append(items, shaped(Fields{"reaction_id": id, "operator": Fields{"operator_id": s.AppID, "operator_type": "app"},
+					"reaction_type": Fields{"emoji_type": "Typing"}}, larkim.MessageReaction{}))
+			}
+		}
+		return page(r, "items", items, 50)
+	})
+	onMessage("PATCH im/v1/messages/{id}", func(r *request, m *Message) (any, *Fault) {
+		body, fault := decode[struct{ Content string }](r)
+		if fault == nil && (m.Type != "interactive" || m.sender != s.AppID) {
+			fault = refuse(230001, "This message is not a card of the app's.")
+		}
+		if fault != nil {
+			return nil, fault
+		}
+		return Fields{}, m.showCard(body.Content)
 	})
 	onMessage("DELETE im/v1/messages/{id}/reactions/{reaction}", func(r *request, _ *Message) (any, *Fault) {
 		delete(s.reactions, r.PathValue("reaction"))

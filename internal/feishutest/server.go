@@ -44,6 +44,8 @@ type Fault struct {
 	ResetSeconds int
 	Scopes       []string
 	Hang         bool
+	// Unanswered hangs too, but after the call has had its effect.
+	Unanswered bool
 }
 
 // A Server is the fake. It is safe for concurrent use.
@@ -184,6 +186,9 @@ func (s *Server) route(pattern string, authorise func(*request) *Fault, h handle
 		if intercept != nil {
 			fault = intercept(call)
 		}
+		if fault != nil && fault.Unanswered {
+			s.locked(func() { _, _ = answer(w, r, h) })
+		}
 		if fault == nil {
 			s.locked(func() {
 				if fault = denied; fault == nil {
@@ -218,7 +223,7 @@ func (s *Server) respond(w http.ResponseWriter, r *http.Request, reply []byte, f
 	}
 	switch {
 	case fault == nil:
-	case fault.Hang:
+	case fault.Hang, fault.Unanswered:
 		select {
 		case <-r.Context().Done():
 		case <-s.done:

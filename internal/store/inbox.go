@@ -73,7 +73,7 @@ func (s *Store) Merge(ctx context.Context, key string, message []byte, absorbed 
 	})
 }
 
-// CountCrashes adds n to the number of turns a message has not survived.
+// CountCrashes adds n to the blame that a message has for deaths of the process.
 func (s *Store) CountCrashes(ctx context.Context, key string, n int) error {
 	return s.change(ctx, `UPDATE inbox SET crashes = crashes + ? WHERE key = ?`, n, key)
 }
@@ -129,6 +129,7 @@ func (s *Store) Prune(ctx context.Context, at time.Time) error {
 	return s.writer.do(ctx, func(t *tx) {
 		t.exec(`DELETE FROM inbox WHERE state = 2 AND received < ?`, at.Add(-repeatWindow).UnixMilli())
 		t.exec(`DELETE FROM outbox WHERE created < ?`, at.Add(-undeliveredFor).UnixMilli())
+		t.exec(`DELETE FROM leftovers WHERE created < ?`, at.Add(-undeliveredFor).UnixMilli())
 		t.exec(`DELETE FROM pairings WHERE expires < ?`, at.UnixMilli())
 		t.exec(`DELETE FROM audit WHERE at < ?`, at.Add(-auditFor).UnixMilli())
 	})

@@ -96,7 +96,7 @@ var (
 
 // Questions.
 var (
-	AskConfirm = Phrase{"May I run %s with these arguments?\n\n%s\n\nAnswer `/approve %[3]s` or `/deny %[3]s`.", "是否允许使用以下参数运行 %s？\n\n%s\n\n请回复 `/approve %[3]s` 或 `/deny %[3]s`。"}
+	AskConfirm = Phrase{"May I run %s with these arguments?\n\n%s\n\nAnswer yes or no, or `/approve %[3]s` or `/deny %[3]s`.", "是否允许使用以下参数运行 %s？\n\n%s\n\n请回复“好”或“不”，也可以回复 `/approve %[3]s` 或 `/deny %[3]s`。"}
 	AskOwner   = Phrase{"%s asks to run %s with these arguments:\n\n%s\n\nAnswer `/approve %[4]s` or `/deny %[4]s`.", "%s 请求使用以下参数运行 %s：\n\n%s\n\n请回复 `/approve %[4]s` 或 `/deny %[4]s`。"}
 	AwaitOwner = Phrase{"Waiting for an owner to approve %s.", "正在等待管理员批准 %s。"}
 	Approved   = Phrase{"Approved by %s: %s", "%s 已批准：%s"}
