@@ -152,12 +152,13 @@ func TestInteropTelegramTypesFindPlantedErrors(t *testing.T) {
 		w.must(err)
 		return telegramtest.Traffic{Calls: []telegramtest.Call{{Method: method, Params: params}}}
 	}
-	say := func(fields obj) telegramtest.Traffic {
-		w.telegram.Say(telegramtest.Incoming{From: tgMember, Fields: fields})
-		updates := w.telegram.Traffic().Updates
-		return telegramtest.Traffic{Updates: updates[len(updates)-1:]}
+	// The errors are planted in copies, since the fake's own traffic is judged too.
+	w.telegram.Say(telegramtest.Incoming{From: tgMember, Fields: richMessage(richParagraph("a"), obj{"type": "document", "document": w.telegram.Upload("a", nil)})})
+	updateWith := func(from, to string) telegramtest.Traffic {
+		changed := strings.Replace(string(w.telegram.Traffic().Updates[0]), from, to, 1)
+		return telegramtest.Traffic{Updates: []json.RawMessage{[]byte(changed)}}
 	}
-	right, _ := distinctLines([]telegramtest.Traffic{send("sendMessageDraft", "chat_id=2&draft_id=1&text=5&can_stop=true"), say(richMessage(richParagraph("a")))})
+	right, _ := distinctLines([]telegramtest.Traffic{send("sendMessageDraft", "chat_id=2&draft_id=1&text=5&can_stop=true"), w.telegram.Traffic()})
 	wrong, planted := distinctLines([]telegramtest.Traffic{
 		send("sendMessageDraft", "chat_id=2&draft_id=1&text=5&can_halt=true"),
 		send("sendMessageDraft", "chat_id=2&draft_id=first&text=5"),
@@ -166,8 +167,9 @@ func TestInteropTelegramTypesFindPlantedErrors(t *testing.T) {
 		send("sendMessage", `chat_id=2&text=a&reply_parameters={"message":1}`),
 		send("sendLetter", "chat_id=2&text=a"),
 		send("getUpdates", `allowed_updates=["edited_messages"]`),
-		say(obj{"document": obj{"file_id": "a"}}),
-		say(richMessage(obj{"type": "paragraph", "content": "a"})),
+		updateWith(`"is_bot":false,`, ""),
+		updateWith(`"file_name"`, `"filename"`),
+		updateWith(`"paragraph"`, `"passage"`),
 	})
 	equal(w, "planted errors", len(wrong), planted)
 	refused := w.typeErrors(slices.Concat(right, wrong))

@@ -37,7 +37,7 @@ func TestWhatOnlyLooksLikeMarkupIsKept(t *testing.T) {
 		"长*宽*高", "3米*4米*5米", "计算3**2 + 4**2的值", "f(*args, **kwargs) is a*(b)",
 		"COUNT(*), SUM(*)", `"*" or "*"`, "^.*foo.*$", "log_*, tmp_*", "**/*.py and src/**/*.go", "/* a */ x /* b */", "*/5 * * * *",
 		`$\hat{p}_3 - q_{4}$`, `$a^* + b^*$ and $\{x\}\,y$`, `$$\sum_{i} *x* \\ y_{j}$$`, `\(a_{1} *b* \{c\}\)`, `\[ x_{1} = [a](b) \]`, `$ \{a\} _b_ $`, `设$x _i_ y$为`,
-		"$$\na \\\\\n- b\n=\n+ c\n$$", "\\[\n1. x\n\\]", "\\begin{align}\na &= b \\\\\n- c\n\\end{align}",
+		"$$\na \\\\\n- b\n=\n+ c\n$$", "\\[\n1. x\n\\]", "$$x\n+ *y*$$", "\\begin{align}\na &= b \\\\\n- c\n\\end{align}",
 		`C:\Users\me\.config\_old`, `\\server\share`, `\d+\.\d+`,
 	} {
 		for source, want := range map[string]string{written: written, "**Note**\n\n" + written: "Note\n\n" + written} {

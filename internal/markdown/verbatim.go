@@ -154,7 +154,7 @@ func (backslashParser) Parse(_ ast.Node, block gtext.Reader, _ parser.Context) a
 }
 
 var (
-	displayStart = regexp.MustCompile(`^ {0,3}(?:(?:\$\$|\\\[)(?:\s*$|.*\\[[:alpha:]])|\\begin\{)`)
+	displayStart = regexp.MustCompile(`^ {0,3}(?:\$\$\w|(?:\$\$|\\\[)(?:\s*$|.*\\[[:alpha:]])|\\begin\{)`)
 	displayEnd   = regexp.MustCompile(`\$\$|\\\]`)
 )
 
