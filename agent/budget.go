@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,7 +25,7 @@ type allowance struct {
 // allowances returns the caller's own, then its token's if it has one.
 func allowances(budgets config.Budgets, c toolcenter.Caller) []allowance {
 	own := allowance{budgets.Roles[string(c.Role)], store.UsageKey{Person: c.Person}}
-	for _, name := range []string{c.Identity, c.Person} {
+	for _, name := range slices.Concat([]string{c.Identity}, strings.Fields(c.Aliases), []string{c.Person}) {
 		if budget, ok := budgets.People[name]; ok {
 			own.Budget = budget
 		}

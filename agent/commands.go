@@ -132,6 +132,10 @@ func (a *Agent) Command(ctx context.Context, c toolcenter.Caller, line string) (
 
 // runCommand is the one place where commands are authorised.
 func (a *Agent) runCommand(ctx context.Context, command Command, c toolcenter.Caller, t *turn, args string) (string, error) {
+	c, err := a.options.People.Resolve(ctx, c) // the command may have waited out a restart
+	if err != nil {
+		return "", err
+	}
 	least := cmp.Or(command.Least, toolcenter.Guest)
 	if command.inTurn != nil && c.Group && least == toolcenter.Guest {
 		least = toolcenter.Member // the history is everyone's
@@ -213,7 +217,10 @@ func (a *Agent) glance(name string) (state sessions.State, tokens int) {
 func (a *Agent) status(_ context.Context, c toolcenter.Caller, _ string) (string, error) {
 	settings := a.settings.Load()
 	state, tokens := a.glance(c.Conversation)
-	name, assistant := settings.assistantFor(Message{Caller: c}, state)
+	name, assistant, err := settings.assistantFor(Message{Caller: c}, state)
+	if err != nil {
+		return "", err
+	}
 	first := settings.modelsFor(assistant.Models, state.Model)[0]
 	m := settings.Models[first]
 	running, waiting := 0, 0
@@ -234,7 +241,11 @@ func (a *Agent) status(_ context.Context, c toolcenter.Caller, _ string) (string
 
 func (a *Agent) listTools(_ context.Context, c toolcenter.Caller, _ string) (string, error) {
 	state, _ := a.glance(c.Conversation)
-	c.Assistant, _ = a.settings.Load().assistantFor(Message{Caller: c}, state)
+	assistant, _, err := a.settings.Load().assistantFor(Message{Caller: c}, state)
+	if err != nil {
+		return "", err
+	}
+	c.Assistant = assistant
 	tools := slices.DeleteFunc(a.options.Tools.List(c), func(t *toolcenter.Tool) bool { return t.Risk == toolcenter.Plumbing })
 	perServer := map[string]int{}
 	for _, tool := range tools {

@@ -37,6 +37,8 @@ type Question struct {
 	Text    string          `json:"text,omitempty"`
 	Options []string        `json:"options,omitempty"`
 	Expires time.Time       `json:"expires"`
+	// Subject is what Tool would act on, where Input gives only its id.
+	Subject string `json:"subject,omitempty"`
 
 	answered chan toolcenter.Answer
 	// Guarded by desk.mu: where it has been put, and whether a message is on its way to answer it.
@@ -89,7 +91,7 @@ func (a *Agent) WatchQuestions() (changed <-chan struct{}, stop func()) {
 // keeps its conversation but gives back its slot.
 func (a *Agent) Ask(ctx context.Context, asked toolcenter.Question) (toolcenter.Answer, error) {
 	patience := time.Duration(a.Limits().QuestionSeconds) * time.Second
-	q := &Question{ID: newKey()[:6], Requester: asked.Caller, Tool: asked.Tool, Text: asked.Text, Options: asked.Options,
+	q := &Question{ID: newKey()[:6], Requester: asked.Caller, Tool: asked.Tool, Text: asked.Text, Options: asked.Options, Subject: asked.Subject,
 		Expires: time.Now().Add(patience), answered: make(chan toolcenter.Answer, 1)}
 	if asked.Decision != "" {
 		q.Input, q.ForOwners = asked.Input, asked.Decision == toolcenter.Approve || !asked.Caller.Present
@@ -212,11 +214,14 @@ func (q Question) Markdown(language string) string {
 	return words.AskOwner.In(language, text.Code(q.Requester.Name+" ("+q.Requester.Identity+")"), text.Code(q.Tool), arguments, q.ID)
 }
 
-// Arguments returns Input indented, with the characters that could hide or
-// reorder text written as escapes.
+// Arguments returns Input indented, then any Subject, with the characters that
+// could hide or reorder text written as escapes.
 func (q Question) Arguments() string {
 	var indented bytes.Buffer
 	_ = json.Indent(&indented, q.Input, "", "  ") // the center has validated it
+	if q.Subject != "" {
+		indented.WriteString("\n\n" + q.Subject)
+	}
 	var shown strings.Builder
 	for _, r := range indented.String() {
 		if r == '\n' || unicode.IsPrint(r) {

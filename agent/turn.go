@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/text"
 	"github.com/parley/parley/internal/words"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
@@ -230,18 +231,28 @@ func (t *turn) untilShutdown(ctx context.Context) (_ context.Context, stop func(
 	}
 }
 
-func (t *turn) settleWhoAnswers(ctx context.Context) error {
-	t.caller.Assistant, t.assistant = t.settings.assistantFor(t.message, t.log.State())
-	return t.refreshRole(ctx)
+func (t *turn) settleWhoAnswers(ctx context.Context) (err error) {
+	if err := t.refreshRole(ctx); err != nil {
+		return err
+	}
+	t.caller.Assistant, t.assistant, err = t.settings.assistantFor(t.message, t.log.State())
+	return err
 }
 
-func (s *Settings) assistantFor(m Message, state sessions.State) (string, config.Assistant) {
-	for _, name := range []string{m.Assistant, state.Assistant, m.Caller.Assistant} {
-		if assistant, ok := s.Assistants[name]; ok {
-			return name, assistant
+// assistantFor refuses if the message or its bot names an assistant that is
+// gone, since another might have tools that were withheld on purpose.
+func (s *Settings) assistantFor(m Message, state sessions.State) (string, config.Assistant, error) {
+	for _, name := range []string{m.Assistant, m.Caller.Assistant} {
+		if _, ok := s.Assistants[name]; !ok && name != "" {
+			return "", config.Assistant{}, refusal(m.Caller, words.AssistantGone, text.Code(name))
 		}
 	}
-	return config.DefaultAssistant, s.Assistants[config.DefaultAssistant]
+	for _, name := range []string{m.Assistant, state.Assistant, m.Caller.Assistant} {
+		if assistant, ok := s.Assistants[name]; ok {
+			return name, assistant, nil
+		}
+	}
+	return config.DefaultAssistant, s.Assistants[config.DefaultAssistant], nil
 }
 
 // refreshRole makes a revocation take effect within a running turn.

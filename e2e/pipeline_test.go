@@ -115,6 +115,7 @@ func TestStrangersPairAndOwnersClaim(t *testing.T) {
 	equal(w, "model requests", len(w.model.Requests()), 2)
 
 	w.run("pair", "revoke", "telegram:99")
+	w.run("pair", "unblock", "telegram:99")
 	w.contains(w.telegramChat(tgStranger).ask("still here?"), "pairing code")
 	w.contains(w.telegramChat(5).ask("/start "+ownerCode), "role owner")
 	w.contains(w.telegramChat(6).ask(ownerCode), "pairing code")

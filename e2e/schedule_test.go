@@ -53,8 +53,8 @@ func TestScheduleIsItsMakersInItsChat(t *testing.T) {
 
 		p.contains(p.tell(aMember, 0, "/schedules"), id+"：任务", "下次 周", "09:00 Asia/Shanghai", shared+"：提醒")
 		p.lacks(p.tell(aMember, theGroup, "/schedules"), id)
-		equal(p.world, "another's list", p.tell(anOwner, 0, "/schedules"), "你在这里没有定时任务。")
-		p.contains(p.tell(anOwner, theGroup, "/schedules remove "+shared), "没有定时任务")
+		equal(p.world, "another's list", p.tell(aStranger, theGroup, "/schedules"), "你在这里没有定时任务。")
+		p.contains(p.tell(aStranger, theGroup, "/schedules remove "+shared), "没有定时任务")
 
 		p.tell(aMember, 0, jobLine("run", id))
 		p.see(aMember, "echo: 发日程")

@@ -28,6 +28,8 @@ type Question struct {
 	Input    json.RawMessage
 	Text     string
 	Options  []string
+	// Subject is what the call would act on, if the tool says.
+	Subject string
 }
 
 // An Answer settles a [Question].
@@ -72,7 +74,7 @@ func (c *Center) call(ctx context.Context, call Call, record *Record) Result {
 		return result
 	}
 	record.Decision = settings.decide(call.Caller, e.Name, e.RiskFor(call.Input))
-	if record.Approver, err = c.permit(ctx, call, record.Decision); err != nil {
+	if record.Approver, err = c.permit(ctx, &e.Tool, call, record.Decision); err != nil {
 		record.Outcome = "refused"
 		return failure("%s was not run: %v", e.Name, err)
 	}
@@ -81,6 +83,10 @@ func (c *Center) call(ctx context.Context, call Call, record *Record) Result {
 			record.Outcome = "not run"
 			return failure("%s was not run: %v", e.Name, err)
 		}
+	}
+	if call.Caller, err = c.recheck(ctx, &e.Tool, call, record.Decision); err != nil {
+		record.Outcome = "refused"
+		return failure("%s was not run: %v", e.Name, err)
 	}
 	timeout := e.Timeout
 	if timeout == 0 {
@@ -92,7 +98,7 @@ func (c *Center) call(ctx context.Context, call Call, record *Record) Result {
 }
 
 // permit gets whatever agreement the decision needs, and says who gave it.
-func (c *Center) permit(ctx context.Context, call Call, decision Decision) (approver string, err error) {
+func (c *Center) permit(ctx context.Context, t *Tool, call Call, decision Decision) (approver string, err error) {
 	switch caller := call.Caller; {
 	case decision == Allow:
 		return "", nil
@@ -101,11 +107,36 @@ func (c *Center) permit(ctx context.Context, call Call, decision Decision) (appr
 	case caller.Direct && decision == Confirm:
 		return caller.Person, nil
 	}
-	answer, err := c.ask(ctx, Question{Decision: decision, Caller: call.Caller, Tool: call.Name, Input: call.Input})
+	q := Question{Decision: decision, Caller: call.Caller, Tool: call.Name, Input: call.Input}
+	if t.Subject != nil {
+		if q.Subject, err = t.Subject(ctx, call); err != nil {
+			return "", err
+		}
+	}
+	answer, err := c.ask(ctx, q)
 	if err == nil && !answer.Agreed {
 		err = errors.New("the request was denied. Do not try it again unless asked to")
 	}
 	return answer.By, err
+}
+
+// recheck returns the caller as they are now, if the decision that the call met
+// still suffices. Role and rules may have changed while it waited.
+func (c *Center) recheck(ctx context.Context, t *Tool, call Call, met Decision) (now Caller, err error) {
+	if c.options.Resolve == nil {
+		return call.Caller, nil
+	}
+	if now, err = c.options.Resolve(ctx, call.Caller); err != nil {
+		return now, err
+	}
+	settings := c.settings.Load()
+	switch {
+	case !settings.shows(now, t):
+		return now, errors.New("it is no longer available here")
+	case !met.covers(settings.decide(now, t.Name, t.RiskFor(call.Input))):
+		return now, errors.New("the policy for it changed meanwhile; call it again")
+	}
+	return now, nil
 }
 
 func (c *Center) ask(ctx context.Context, q Question) (Answer, error) {

@@ -20,6 +20,9 @@ type Caller struct {
 	Name     string `json:"name,omitempty"`
 	Role     Role   `json:"role"`
 	Language string `json:"language,omitempty"`
+	// Aliases are further names that rules may know the caller by, such as the
+	// ids of people linked into this one. Spaces separate them, which keeps a Caller comparable.
+	Aliases string `json:"-"`
 
 	// Channel is the kind of connector, such as "telegram".
 	Channel string `json:"channel"`

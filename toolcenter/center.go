@@ -19,6 +19,9 @@ type Options struct {
 	// Ask puts a question to a person and waits. Its error says, for the model
 	// to read, why there is no answer. Without it every question is refused.
 	Ask func(ctx context.Context, q Question) (Answer, error)
+	// Resolve returns a caller with the role that it has now. With it, each
+	// call is checked once more just before it runs.
+	Resolve func(ctx context.Context, c Caller) (Caller, error)
 	// Audit hears of every call, refused ones too. It must not block.
 	Audit func(Record)
 	// Redact masks secrets in results and audit records.
@@ -29,9 +32,11 @@ type Options struct {
 // Settings are the part of a [Center] that the operator can change at any time.
 type Settings struct {
 	Rules []Rule
-	// Toolsets says which tools each assistant has. One not named has all.
-	Toolsets map[string]Toolset
-	Timeout  time.Duration
+	// Toolsets says which tools each assistant has. One not named has all,
+	// or with OnlyToolsets none.
+	Toolsets     map[string]Toolset
+	OnlyToolsets bool
+	Timeout      time.Duration
 	// JSONDepth bounds the nesting of a call's input.
 	JSONDepth int
 }
@@ -133,6 +138,16 @@ func (c *Center) List(caller Caller) []*Tool {
 	return tools
 }
 
+// All returns every tool, whoever may see it. They must not be changed.
+func (c *Center) All() (tools []*Tool) {
+	for _, entries := range *c.index.Load() {
+		for _, e := range entries {
+			tools = append(tools, &e.Tool)
+		}
+	}
+	return tools
+}
+
 func (c *Center) each(caller Caller, visit func(*entry)) {
 	idx, settings := *c.index.Load(), c.settings.Load()
 	for _, e := range idx[""] {
@@ -155,7 +170,11 @@ func (s *Settings) shows(caller Caller, t *Tool) bool {
 	if len(t.Channels) > 0 && !slices.Contains(t.Channels, caller.Channel) {
 		return false
 	}
-	if set, ok := s.Toolsets[caller.Assistant]; ok && t.Risk != Plumbing && t.Conversation == "" {
+	set, named := s.Toolsets[caller.Assistant]
+	if !named && s.OnlyToolsets && caller.Assistant != "" {
+		return false
+	}
+	if named && t.Risk != Plumbing && t.Conversation == "" {
 		if t.Server == "" && !text.MatchAny(set.Tools, t.Name) || t.Server != "" && !text.MatchAny(set.Servers, t.Server) {
 			return false
 		}

@@ -2,6 +2,7 @@ package toolcenter
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/parley/parley/internal/text"
 )
@@ -18,7 +19,7 @@ const (
 )
 
 // A Rule decides calls of the tools that match one of its patterns. Roles and
-// People, if set, must both match; People holds person ids and identities.
+// People, if set, must both match; People holds person ids, identities and aliases.
 type Rule struct {
 	Tools    []string
 	Roles    []Role
@@ -57,6 +58,15 @@ func (s *Settings) decide(caller Caller, name string, risk Risk) Decision {
 
 func (r Rule) matches(caller Caller, name string) bool {
 	return (len(r.Roles) == 0 || slices.Contains(r.Roles, caller.Role)) &&
-		(len(r.People) == 0 || slices.Contains(r.People, caller.Person) || slices.Contains(r.People, caller.Identity)) &&
+		(len(r.People) == 0 || slices.ContainsFunc(r.People, caller.isNamed)) &&
 		(text.MatchAny(r.Tools, name) || text.MatchAny(r.Tools, looseName(name)))
+}
+
+func (c Caller) isNamed(name string) bool {
+	return name == c.Person || name == c.Identity || slices.Contains(strings.Fields(c.Aliases), name)
+}
+
+// covers reports whether a call that met decision d has met the other too.
+func (d Decision) covers(other Decision) bool {
+	return other == Allow || other == d || other == Confirm && d == Approve
 }

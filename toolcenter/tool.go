@@ -65,6 +65,9 @@ type Tool struct {
 	// RiskOf, if set, replaces Risk. It gets one call's valid input, or nil to
 	// decide whether the tool is listed.
 	RiskOf func(input json.RawMessage) Risk
+	// Subject, if set, says what a call would act on where its input is only an
+	// id, for whoever is asked to agree. An error stops the call.
+	Subject func(ctx context.Context, call Call) (string, error)
 
 	// Run may be called concurrently, and must return soon after ctx ends. An
 	// error or a panic becomes a result that the model can read.

@@ -13,26 +13,33 @@ import (
 
 func (c *cli) tokenCommand() *cobra.Command {
 	var role string
-	var asJSON bool
+	var asJSON, newPerson bool
 	create := c.changing("create NAME", "Make a token and print it", func(ctx context.Context, client *control.Client, args []string) error {
-		token, err := app.CreateToken.Call(ctx, client, app.Grant{To: args[0], Role: role})
+		token, err := app.CreateToken.Call(ctx, client, app.TokenRequest{Name: args[0], Role: role, NewPerson: newPerson})
 		if err != nil {
 			return err
 		}
 		fmt.Println(token.Secret)
+		if token.Inherits {
+			hint("A revoked token had this name. The new one is the same person, and can read its history, files and memory.\n"+
+				"If it is for someone else, run `parley token revoke %s`, and create it with --new-person.", args[0])
+		}
 		hint("That is the only time the token is shown. Put it where TOKEN stands below.")
 		snippets("parley", "Tools", token.URLs.MCP)
 		snippets("parley-ask", "MCP Ask", token.URLs.MCPAsk)
 		return nil
 	})
 	create.Flags().StringVar(&role, "role", "member", "owner, member or guest")
+	create.Flags().BoolVar(&newPerson, "new-person", false, "inherit nothing from a revoked token of this name")
 	return group("token", "Manage the tokens of MCP clients", create,
 		jsonFlag(c.reading("list", "List the tokens", func(ctx context.Context, client *control.Client, _ []string) error {
 			tokens, err := app.ListTokens.Call(ctx, client, control.None{})
 			if err != nil {
 				return err
 			}
-			return printList(tokens, asJSON, "NAME ROLE CREATED", func(t store.Token) []string { return []string{t.Name, t.Role, minute(t.Created.Time)} })
+			return printList(tokens, asJSON, "NAME ROLE CREATED", func(t store.Token) []string {
+				return []string{t.Name, standing(store.Identity{Role: t.Role, Blocked: t.Blocked}), minute(t.Created.Time)}
+			})
 		}), &asJSON),
 		c.changing("revoke NAME", "End a token at once", func(ctx context.Context, client *control.Client, args []string) error {
 			_, err := app.RevokeToken.Call(ctx, client, args[0])

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,7 +15,6 @@ import (
 
 	"github.com/parley/parley/agent"
 	"github.com/parley/parley/connectors"
-	"github.com/parley/parley/internal/feishuapi"
 	"github.com/parley/parley/internal/text"
 	"github.com/parley/parley/internal/words"
 )
@@ -156,25 +153,17 @@ func (p *Platform) name(ctx context.Context, chat, openID string) string {
 	if name, ok := p.names.get(openID); ok {
 		return name
 	}
-	type members struct {
-		Items []struct {
-			ID   string `json:"member_id"`
-			Name string
-		}
-		More bool   `json:"has_more"`
-		Next string `json:"page_token"`
-	}
 	name := "user " + text.Tail(openID, 6)
-	query := url.Values{"member_id_type": {"open_id"}, "page_size": {"100"}}
+	token := ""
 	for range 5 {
-		page, err := feishuapi.Call[members](ctx, p.api, feishuapi.Request{Method: http.MethodGet, Path: "im/v1/chats/" + feishuapi.ID(chat) + "/members", Query: query})
+		page, err := p.members(ctx, chat, token)
 		for _, member := range page.Items {
 			p.names.put(member.ID, member.Name)
 		}
 		if found, ok := p.names.get(openID); ok || ctx.Err() != nil {
 			return cmp.Or(found, name)
 		}
-		if query.Set("page_token", page.Next); err != nil || !page.More {
+		if token = page.Next; err != nil || !page.More {
 			break
 		}
 	}

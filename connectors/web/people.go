@@ -15,18 +15,21 @@ import (
 type people struct {
 	waiting    []store.Pairing
 	identities []store.Identity
+	blocked    []store.Identity
 	tokens     []store.Token
 	usage      []store.UsageSum
 	jobs       []schedule.Job
 	audit      []store.AuditRecord
 	names      map[string]string
 	// newToken is shown this once.
-	newToken string
+	newToken access.NewToken
 }
 
-func (c *Console) peoplePage(r request) (templ.Component, error) { return c.people(r, "") }
+func (c *Console) peoplePage(r request) (templ.Component, error) {
+	return c.people(r, access.NewToken{})
+}
 
-func (c *Console) people(r request, newToken string) (templ.Component, error) {
+func (c *Console) people(r request, newToken access.NewToken) (templ.Component, error) {
 	ctx, s := r.Context(), c.options.Store
 	p := people{newToken: newToken}
 	errs := make([]error, 6)
@@ -37,7 +40,8 @@ func (c *Console) people(r request, newToken string) (templ.Component, error) {
 	p.jobs, errs[4] = c.options.Schedules.Jobs(ctx, "")
 	p.audit, errs[5] = s.Audit(ctx, store.AuditQuery{Limit: 100})
 	p.names = names(p.identities)
-	p.identities = slices.DeleteFunc(p.identities, func(k store.Identity) bool { return k.Bot == "" })
+	p.blocked = slices.DeleteFunc(slices.Clone(p.identities), func(k store.Identity) bool { return !k.Blocked })
+	p.identities = slices.DeleteFunc(p.identities, func(k store.Identity) bool { return k.Bot == "" || k.Blocked })
 	slices.Reverse(p.audit)
 	return peoplePage(r, p), errors.Join(errs...)
 }
@@ -51,6 +55,10 @@ func (c *Console) changePeople(r request) (_ templ.Component, err error) {
 		err = c.options.Admin.SettlePairing(ctx, id, "deny")
 	case "role":
 		err = c.options.People.SetRole(ctx, id, strings.TrimSuffix(role, "none"))
+	case "block":
+		_, err = c.options.People.Revoke(ctx, id)
+	case "unblock":
+		_, err = c.options.People.Unblock(ctx, id)
 	case "revoke":
 		err = c.options.People.RevokeToken(ctx, id)
 	case "unschedule":
@@ -60,7 +68,7 @@ func (c *Console) changePeople(r request) (_ templ.Component, err error) {
 		if err != nil {
 			return nil, err
 		}
-		token, err := c.options.People.CreateToken(ctx, id, parsed)
+		token, err := c.options.People.CreateToken(ctx, id, parsed, nil)
 		if err != nil {
 			return nil, err
 		}

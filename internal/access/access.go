@@ -1,5 +1,5 @@
-// Package access knows who people are and which role they hold: from config,
-// from pairing or from a token.
+// Package access knows who people are, and is the one place that decides which
+// role they hold: from config, from pairing or from a token, unless they are blocked.
 package access
 
 import (
@@ -34,16 +34,22 @@ type People struct {
 	changing sync.Mutex
 
 	mu        sync.Mutex
-	bots      map[string]config.Chat
-	cache     map[string]store.Identity
+	config    config.Connectors
+	cache     map[string]record
 	tokens    []store.Token
 	lastTold  map[string]int64 // when each pairing code was last given out
 	ownerCode string
 }
 
+// A record is what the store says of an identity.
+type record struct {
+	store.Identity
+	aliases string
+}
+
 // Open loads what must be at hand for every request.
 func Open(ctx context.Context, s *store.Store) (*People, error) {
-	p := &People{store: s, cache: map[string]store.Identity{}, lastTold: map[string]int64{}}
+	p := &People{store: s, cache: map[string]record{}, lastTold: map[string]int64{}}
 	return p, p.loadTokens(ctx)
 }
 
@@ -51,7 +57,7 @@ func Open(ctx context.Context, s *store.Store) (*People, error) {
 func (p *People) Configure(c config.Connectors) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.bots = maps.Collect(c.Bots)
+	p.config = c
 }
 
 // Identity names a user of a bot. Feishu's ids differ from app to app, while
@@ -70,23 +76,45 @@ func (p *People) FirstPerson(identity string) string {
 	return fmt.Sprintf("p_%x", sum[:8])
 }
 
-func (p *People) lookup(ctx context.Context, identity string) (store.Identity, error) {
+// firstPersonOf is the id that a known identity's person had before any linking.
+func (p *People) firstPersonOf(k store.Identity) string {
+	return cmp.Or(k.FirstPerson, p.FirstPerson(k.Identity))
+}
+
+func (p *People) lookup(ctx context.Context, identity string) (record, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	return p.lookupLocked(ctx, identity)
+}
+
+func (p *People) lookupLocked(ctx context.Context, identity string) (record, error) {
 	if known, ok := p.cache[identity]; ok {
 		return known, nil
 	}
+	var linked []store.Identity
 	known, err := p.store.Identity(ctx, identity)
 	if errors.Is(err, store.ErrNotFound) {
 		known, err = store.Identity{Identity: identity, Person: p.FirstPerson(identity)}, nil
+	} else if err == nil {
+		linked, err = p.store.IdentitiesOf(ctx, known.Person)
 	}
-	if err == nil {
-		if len(p.cache) >= maxCached {
-			clear(p.cache)
+	if err != nil {
+		return record{}, err
+	}
+	var aliases []string
+	if short := shortIdentity(identity); short != identity {
+		aliases = append(aliases, short)
+	}
+	for _, k := range linked {
+		if first := p.firstPersonOf(k); first != known.Person {
+			aliases = append(aliases, first)
 		}
-		p.cache[identity] = known
 	}
-	return known, err
+	if len(p.cache) >= maxCached {
+		clear(p.cache)
+	}
+	p.cache[identity] = record{known, strings.Join(aliases, " ")}
+	return p.cache[identity], nil
 }
 
 func (p *People) dropCache() {
@@ -97,35 +125,61 @@ func (p *People) dropCache() {
 
 // Resolve returns the caller with the person and role that its identity has
 // now. The role is empty for a stranger and for anyone whose access has ended.
+// The role that the caller came with plays no part.
 func (p *People) Resolve(ctx context.Context, c toolcenter.Caller) (toolcenter.Caller, error) {
-	known, err := p.lookup(ctx, c.Identity)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c.Role = ""
+	known, err := p.lookupLocked(ctx, c.Identity)
 	if err != nil {
 		return c, err
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	c.Person = known.Person
-	switch name, isToken := strings.CutPrefix(c.Identity, tokenPrefix); {
-	case c.Identity == localIdentity:
-		c.Role = toolcenter.Owner
-	case c.Identity == anonymousIdentity:
-		c.Role = toolcenter.Member
-	case isToken:
-		c.Role = p.tokenRoleLocked(name)
-	default:
-		// A bot that is switched off keeps the messages it accepted, under the role they came with.
-		if rules, on := p.bots[c.Bot]; on {
-			c.Role = roleInChat(rules, c, toolcenter.Role(known.Role))
-		}
+	if c.Person != "" && c.Person != known.Person && !slices.Contains(strings.Fields(known.aliases), c.Person) {
+		return c, nil // the identity is now someone else's, as a token's name can be
 	}
-	if c.Role != "" && (known.Name != c.Name || known.Bot != c.Bot) && !c.Scheduled {
-		known.Name, known.Bot = cmp.Or(c.Name, known.Name), c.Bot
-		if cached, ok := p.cache[c.Identity]; ok && cached != known && cached.Role == known.Role && cached.Person == known.Person {
-			p.cache[c.Identity] = known
-			p.store.NoteIdentity(known)
-		}
+	c.Person, c.Aliases, c.Role = known.Person, known.aliases, p.roleLocked(known.Identity, c)
+	if c.Role != "" && !c.Scheduled {
+		p.noteLocked(known, c)
 	}
 	return c, nil
+}
+
+// noteLocked records what an admitted caller shows of themselves, for the list of people.
+func (p *People) noteLocked(known record, c toolcenter.Caller) {
+	seen := known
+	seen.Name, seen.Bot, seen.InTenant = cmp.Or(c.Name, known.Name), c.Bot, c.InTenant || known.InTenant
+	seen.ListedChat = cmp.Or(listedChat(p.config.Rules[c.Bot], c), known.ListedChat)
+	if seen != known {
+		p.cache[c.Identity] = seen
+		p.store.NoteIdentity(seen.Identity)
+	}
+}
+
+// roleLocked decides every role. Whether the caller's bot is switched on plays no part.
+func (p *People) roleLocked(known store.Identity, c toolcenter.Caller) toolcenter.Role {
+	switch name, isToken := strings.CutPrefix(known.Identity, tokenPrefix); {
+	case known.Identity == localIdentity:
+		return toolcenter.Owner
+	case known.Blocked:
+		return ""
+	case isToken:
+		return p.tokenRoleLocked(name)
+	case known.Identity != anonymousIdentity:
+		return roleInChat(p.config.Rules[c.Bot], c, toolcenter.Role(known.Role))
+	case slices.Contains([]string{p.config.Web.Auth, p.config.MCP.Auth, p.config.MCPAsk.Auth}, "none"):
+		return toolcenter.Member
+	}
+	return ""
+}
+
+// listedChat returns the id under which "chatIds" lists the caller's chat, if it does.
+func listedChat(rules config.Chat, c toolcenter.Caller) string {
+	for _, chat := range []string{c.Chat, c.FormerChat} {
+		if slices.Contains(rules.ChatIDs, chat) {
+			return chat
+		}
+	}
+	return ""
 }
 
 // roleInChat lets a role that config gives by name beat one from pairing. The
@@ -138,7 +192,7 @@ func roleInChat(rules config.Chat, c toolcenter.Caller, paired toolcenter.Role) 
 		return toolcenter.Member
 	case paired == toolcenter.Owner:
 		return paired
-	case slices.Contains(rules.ChatIDs, c.Chat), slices.Contains(rules.ChatIDs, c.FormerChat):
+	case listedChat(rules, c) != "":
 		return toolcenter.Member
 	case c.InTenant && rules.TenantRole != "" && paired != toolcenter.Member:
 		return toolcenter.Role(rules.TenantRole)
@@ -155,7 +209,16 @@ func (p *People) Local(ctx context.Context) (toolcenter.Caller, error) {
 
 // Anonymous returns the caller of a listener that asks for no token.
 func (p *People) Anonymous(ctx context.Context) (toolcenter.Caller, error) {
-	return p.Resolve(ctx, toolcenter.Caller{Identity: anonymousIdentity, Name: anonymousIdentity})
+	return p.signIn(ctx, anonymousIdentity, anonymousIdentity)
+}
+
+// signIn is Resolve for a listener's caller, who gets [ErrBadToken] if they have no role.
+func (p *People) signIn(ctx context.Context, identity, name string) (toolcenter.Caller, error) {
+	c, err := p.Resolve(ctx, toolcenter.Caller{Identity: identity, Name: name})
+	if err == nil && c.Role == "" {
+		return toolcenter.Caller{}, ErrBadToken
+	}
+	return c, err
 }
 
 // PrivateChat addresses a user's private chat with a bot.
@@ -167,6 +230,14 @@ func PrivateChat(bot, user string) toolcenter.Caller {
 // userOf is the platform's id within an identity.
 func userOf(identity string) string { return identity[strings.LastIndexByte(identity, ':')+1:] }
 
+// shortIdentity leaves out the app that a Feishu identity names.
+func shortIdentity(identity string) string {
+	if channel, _, ok := strings.Cut(identity, ":"); ok {
+		return channel + ":" + userOf(identity)
+	}
+	return identity
+}
+
 // Owners returns the private chat of each owner on each bot that is switched on.
 func (p *People) Owners(ctx context.Context) ([]toolcenter.Caller, error) {
 	paired, err := p.store.IdentitiesWithRole(ctx, string(toolcenter.Owner))
@@ -174,19 +245,26 @@ func (p *People) Owners(ctx context.Context) ([]toolcenter.Caller, error) {
 		return nil, err
 	}
 	p.mu.Lock()
-	bots := p.bots
-	p.mu.Unlock()
+	defer p.mu.Unlock()
+	bots := maps.Collect(p.config.Bots)
 	var owners []toolcenter.Caller
 	for _, bot := range slices.Sorted(maps.Keys(bots)) {
 		users := slices.Clone(bots[bot].Owners)
 		for _, known := range paired {
-			if user := userOf(known.Identity); Identity(bot, user) == known.Identity && !slices.Contains(bots[bot].AllowFrom, user) {
+			if user := userOf(known.Identity); Identity(bot, user) == known.Identity {
 				users = append(users, user)
 			}
 		}
 		slices.Sort(users)
 		for _, user := range slices.Compact(users) {
-			owners = append(owners, PrivateChat(bot, user))
+			c := PrivateChat(bot, user)
+			known, err := p.lookupLocked(ctx, c.Identity)
+			if err != nil {
+				return nil, err
+			}
+			if p.roleLocked(known.Identity, c) == toolcenter.Owner {
+				owners = append(owners, c)
+			}
 		}
 	}
 	return owners, nil
@@ -199,101 +277,4 @@ func ParseRole(s string) (toolcenter.Role, error) {
 		return "", fmt.Errorf("%q is not a role; use owner, member or guest", s)
 	}
 	return role, nil
-}
-
-// Find returns the identities that a reference names: an identity, a person's
-// id, or a token's name or platform id that only one identity has.
-func (p *People) Find(ctx context.Context, ref string) ([]store.Identity, error) {
-	known, err := p.List(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var exact, short []store.Identity
-	for _, k := range known {
-		if k.Identity == ref || k.Person == ref {
-			exact = append(exact, k)
-		} else if userOf(k.Identity) == ref {
-			short = append(short, k)
-		}
-	}
-	switch {
-	case len(exact) > 0:
-		return exact, nil
-	case len(short) == 1:
-		return short, nil
-	case len(short) > 1:
-		return nil, fmt.Errorf("%q could be %s or %s; give the whole identity", ref, short[0].Identity, short[1].Identity)
-	}
-	return nil, fmt.Errorf("nobody is known as %q; `parley pair list` shows people and their identities", ref)
-}
-
-// List returns every known identity with the role it holds outside groups.
-func (p *People) List(ctx context.Context) ([]store.Identity, error) {
-	if err := p.store.Flush(ctx); err != nil {
-		return nil, err
-	}
-	known, err := p.store.Identities(ctx)
-	if err != nil {
-		return nil, err
-	}
-	stored := map[string]bool{}
-	for _, k := range known {
-		stored[k.Identity] = true
-	}
-	add := func(identity, bot string) {
-		if !stored[identity] {
-			stored[identity] = true
-			known = append(known, store.Identity{Identity: identity, Person: p.FirstPerson(identity), Bot: bot})
-		}
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	add(localIdentity, "")
-	for bot, rules := range p.bots {
-		for _, user := range slices.Concat(rules.Owners, rules.AllowFrom) {
-			if user != "*" {
-				add(Identity(bot, user), bot)
-			}
-		}
-	}
-	for i, k := range known {
-		if name, isToken := strings.CutPrefix(k.Identity, tokenPrefix); isToken {
-			known[i].Role = string(p.tokenRoleLocked(name))
-		} else if k.Identity == localIdentity {
-			known[i].Role = string(toolcenter.Owner)
-		} else {
-			known[i].Role = string(roleInChat(p.bots[k.Bot], toolcenter.Caller{User: userOf(k.Identity)}, toolcenter.Role(k.Role)))
-		}
-	}
-	return known, nil
-}
-
-// Link makes the second person the same as the first, and returns that person.
-// Each identity keeps its own role.
-func (p *People) Link(ctx context.Context, first, second string) (string, error) {
-	p.changing.Lock()
-	defer p.changing.Unlock()
-	into, err := p.Find(ctx, first)
-	if err != nil {
-		return "", err
-	}
-	from, err := p.Find(ctx, second)
-	if err != nil {
-		return "", err
-	}
-	for _, k := range slices.Concat(into, from) { // those named only in config have no row yet
-		p.store.NoteIdentity(k)
-	}
-	defer p.dropCache()
-	return into[0].Person, p.store.MergePeople(ctx, into[0].Person, from[0].Person)
-}
-
-// Linked maps the id that each identity's person had at first to the one they have now.
-func (p *People) Linked(ctx context.Context) (map[string]string, error) {
-	known, err := p.store.Identities(ctx)
-	linked := map[string]string{}
-	for _, k := range known {
-		linked[p.FirstPerson(k.Identity)] = k.Person
-	}
-	return linked, err
 }

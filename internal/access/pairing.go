@@ -35,10 +35,13 @@ func newCode(length int) string {
 }
 
 // RequestPairing returns the code to tell a stranger, and whether it is new.
-// The code is empty when they were told lately or too many are waiting.
+// The code is empty when they are blocked, were told lately or too many are waiting.
 func (p *People) RequestPairing(ctx context.Context, c toolcenter.Caller) (code string, isNew bool, err error) {
 	p.changing.Lock()
 	defer p.changing.Unlock()
+	if known, err := p.lookup(ctx, c.Identity); err != nil || known.Blocked {
+		return "", false, err
+	}
 	waiting, err := p.store.Pairings(ctx)
 	if err != nil {
 		return "", false, err
@@ -84,26 +87,13 @@ func (p *People) SettlePairing(ctx context.Context, code string, role toolcenter
 }
 
 func (p *People) grant(ctx context.Context, c toolcenter.Caller) error {
-	defer p.dropCache()
-	return p.store.Grant(ctx, store.Identity{Identity: c.Identity, Person: p.FirstPerson(c.Identity), Name: c.Name, Role: string(c.Role), Bot: c.Bot})
-}
-
-// Revoke takes away the roles that pairing gave to an identity or person, at
-// once. It returns the identities that config or a token still admits.
-func (p *People) Revoke(ctx context.Context, ref string) (remaining []store.Identity, err error) {
-	p.changing.Lock()
-	defer p.changing.Unlock()
-	found, err := p.Find(ctx, ref)
+	known, err := p.lookup(ctx, c.Identity)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	for _, k := range found {
-		if err := p.grant(ctx, toolcenter.Caller{Identity: k.Identity, Name: k.Name, Bot: k.Bot}); err != nil {
-			return nil, err
-		}
-	}
-	found, err = p.Find(ctx, ref)
-	return slices.DeleteFunc(found, func(k store.Identity) bool { return k.Role == "" }), err
+	defer p.dropCache()
+	known.Name, known.Role, known.Bot = c.Name, string(c.Role), c.Bot
+	return p.store.Grant(ctx, known.Identity)
 }
 
 // SetRole changes what pairing gave an identity; "" takes it away. It fails if config overrules it.
@@ -120,12 +110,23 @@ func (p *People) SetRole(ctx context.Context, identity, name string) (err error)
 	if err != nil {
 		return err
 	}
-	k := found[0]
+	rows, err := p.stored(ctx, found)
+	if err != nil {
+		return err
+	}
+	k := rows[0]
+	if k.Blocked {
+		return fmt.Errorf("%s is blocked; lift the block first", k.Identity)
+	}
+	k.Role = string(role)
 	p.mu.Lock()
-	rules := p.bots[k.Bot]
+	would := p.standingLocked(k)
 	p.mu.Unlock()
-	if held := roleInChat(rules, toolcenter.Caller{User: userOf(k.Identity)}, role); held != role {
-		return fmt.Errorf("connectors.json gives %s the role %s; change it there", k.Identity, held)
+	switch {
+	case would.Role != k.Role:
+		return fmt.Errorf("connectors.json gives %s the role %s; change it there, or block them", k.Identity, would.Role)
+	case role == "" && would.ListedChat != "":
+		return fmt.Errorf("connectors.json makes %s a member in the chat %s; change it there, or block them", k.Identity, would.ListedChat)
 	}
 	return p.grant(ctx, toolcenter.Caller{Identity: k.Identity, Name: k.Name, Bot: k.Bot, Role: role})
 }
@@ -170,6 +171,9 @@ func (p *People) ClaimOwner(ctx context.Context, c toolcenter.Caller, message st
 	defer p.changing.Unlock()
 	code, err := p.ownerCodeLocked(ctx)
 	if err != nil || subtle.ConstantTimeCompare([]byte(strings.ToUpper(words[len(words)-1])), []byte(code)) != 1 {
+		return false, err
+	}
+	if known, err := p.lookup(ctx, c.Identity); err != nil || known.Blocked {
 		return false, err
 	}
 	c.Role = toolcenter.Owner

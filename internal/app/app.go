@@ -149,7 +149,7 @@ func Open(ctx context.Context, o Options, patience time.Duration) (_ *App, err e
 	a := &App{options: o, closers: []func() error{unlock}, workspaces: workspace.Dir(filepath.Join(o.Dir, "workspaces"))}
 	a.ctx, a.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	a.calls.counts = map[string]int{}
-	a.redactor.Add(os.Getenv("CLAUDE_CODE_OAUTH_TOKEN")) // the one secret of our environment that a child is given
+	a.redactor.Pin("environment", os.Getenv("CLAUDE_CODE_OAUTH_TOKEN")) // the one secret of our environment that a child is given
 	a.logger = newLogger(o, &a.redactor)
 	defer func() {
 		if err != nil {
@@ -208,7 +208,7 @@ func (a *App) openState(ctx context.Context) (err error) {
 	if a.people, err = access.Open(ctx, a.store); err != nil {
 		return err
 	}
-	if a.history, err = history.Open(ctx, a.path("sessions"), a.store, a.people.Linked, a.logger); err != nil {
+	if a.history, err = history.Open(ctx, a.path("sessions"), string(a.workspaces), a.store, a.people.Linked, a.logger); err != nil {
 		return err
 	}
 	a.closers = append(a.closers, a.history.Close)
@@ -220,7 +220,7 @@ func (a *App) startPipeline(ctx context.Context) (err error) {
 	a.supervisor = connectors.NewSupervisor(connectors.SupervisorOptions{Logger: a.logger})
 	a.hub = connectors.NewHub(connectors.HubOptions{Store: a.store, Leftovers: a.store, People: a.people, Workspaces: a.workspaces, Logger: a.logger,
 		Undelivered: func(key string, err error) { a.scheduler.Undelivered(key, err) }})
-	a.tools = toolcenter.New(toolcenter.Options{Logger: a.logger, Redact: a.redactor.Redact, Audit: a.audit,
+	a.tools = toolcenter.New(toolcenter.Options{Logger: a.logger, Redact: a.redactor.Redact, Audit: a.audit, Resolve: a.people.Resolve,
 		Ask: func(ctx context.Context, q toolcenter.Question) (toolcenter.Answer, error) {
 			return a.agent.Ask(ctx, q)
 		}})

@@ -33,12 +33,14 @@ const (
 func (a *App) handleAssistant(mux *http.ServeMux) {
 	ImportMemory.Handle(mux, a.importMemory)
 	Forget.Handle(mux, a.forget)
+	ListSchedules.Handle(mux, a.listSchedules)
+	RemoveSchedule.Handle(mux, a.removeSchedule)
 }
 
 // openAssistant sets up memory, schedules and skills.
 func (a *App) openAssistant() (err error) {
 	a.memory = memory.Memory{Store: a.store}
-	a.scheduler = schedule.New(schedule.Options{Host: host{a}, Store: a.store, Logger: a.logger})
+	a.scheduler = schedule.New(schedule.Options{Host: host{a}, Store: a.store, Logger: a.logger, InChat: host{a}.inChat})
 	a.tools.Set("assistant", append(a.memory.Tools(), a.scheduler.Tool())...)
 	a.skills, err = skills.Open(skills.Options{Dir: a.path("skills"), Tools: a.tools, Logger: a.logger,
 		Confined: func() bool { return a.sandbox.Load().Mode() != sandbox.None },
@@ -55,12 +57,7 @@ func (a *App) openAssistant() (err error) {
 func (a *App) commands() []agent.Command {
 	return []agent.Command{
 		a.pairCommand(),
-		{Name: "memory", Help: words.HelpMemory, Run: func(ctx context.Context, c toolcenter.Caller, args string) (string, error) {
-			if c.Group && c.Role == toolcenter.Guest { // the notes are the group's
-				return "", agent.Refusal(words.NotAllowed.In(c.Language))
-			}
-			return a.memory.Command(ctx, c, args)
-		}},
+		{Name: "memory", Help: words.HelpMemory, Run: a.memoryCommand},
 		{Name: "schedules", Help: words.HelpSchedules, Run: func(ctx context.Context, c toolcenter.Caller, args string) (string, error) {
 			reply, err := a.scheduler.Command(ctx, c, args)
 			if errors.As(err, new(schedule.Mistake)) {
@@ -71,6 +68,21 @@ func (a *App) commands() []agent.Command {
 		{Name: "timezone", Help: words.HelpTimezone, Run: a.timezone},
 		{Name: "auth", Help: words.HelpAuth, Run: a.feishu.Command},
 	}
+}
+
+// memoryCommand keeps a group's notes from guests, and lets a member delete one
+// only where the policy would let them do so by the tool.
+func (a *App) memoryCommand(ctx context.Context, c toolcenter.Caller, args string) (string, error) {
+	if !c.Group || c.Role == toolcenter.Owner {
+		return a.memory.Command(ctx, c, args)
+	}
+	verb, _, _ := strings.Cut(strings.ToLower(args), " ")
+	forget, has := a.tools.Find(c, "memory_forget")
+	mayDelete := has && a.tools.Decide(c, forget) != toolcenter.Approve
+	if c.Role == toolcenter.Guest || !mayDelete && (verb == "delete" || verb == "forget") {
+		return "", agent.Refusal(words.NotAllowed.In(c.Language))
+	}
+	return a.memory.Command(ctx, c, args)
 }
 
 func (a *App) timezone(ctx context.Context, c toolcenter.Caller, name string) (string, error) {

@@ -33,8 +33,10 @@ func (a *App) ConsoleLink() (string, error) {
 // admin is the console's way to change the app.
 type admin struct{ app *App }
 
-func (m admin) Config() *config.Config   { return m.app.config.Load() }
-func (m admin) ConfigProblems() []string { return m.app.configProblems() }
+func (m admin) Config() *config.Config { return m.app.config.Load() }
+func (m admin) ConfigProblems() []string {
+	return append(m.app.configProblems(), m.app.idleRules(m.app.ctx)...)
+}
 
 func (m admin) Connectors() []connectors.Status {
 	statuses := m.app.supervisor.Statuses()

@@ -73,7 +73,7 @@ func (d doctor) checkConfig() {
 		d.report(Check{"config", CheckFailed, problem, "Mend the file; saving applies it."})
 	}
 	_, skipped := d.skills.All()
-	for _, warning := range slices.Concat(Warnings(*d.config, d.path("config")), d.config.MCP.Notes, skipped) {
+	for _, warning := range slices.Concat(Warnings(*d.config, d.path("config")), d.idleRules(d.ctx), d.config.MCP.Notes, skipped) {
 		d.report(Check{"config", CheckWarn, warning, ""})
 	}
 	if len(problems) == 0 {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/parley/parley/agent"
+	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/internal/access"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/feishuapi"
@@ -61,6 +62,9 @@ func (h host) Enqueue(ctx context.Context, key string, c toolcenter.Caller, mess
 	case c.Scheduled && c.Bot != "" && !on: // nobody would see what it spent
 		return false, fmt.Errorf("%w: its bot is switched off", schedule.ErrRefused)
 	}
+	if err := h.chooseAssistant(&m); err != nil {
+		return false, err
+	}
 	m.SessionID, m.Caller.Present = session.ID, m.Caller.Bot != ""
 	switch err = h.app.agent.Submit(ctx, m, nil).Accepted(); {
 	case errors.Is(err, agent.ErrRepeat):
@@ -71,8 +75,36 @@ func (h host) Enqueue(ctx context.Context, key string, c toolcenter.Caller, mess
 	return err == nil, err
 }
 
+// chooseAssistant gives a message in a chat the assistant that its bot names now. A reminder needs none.
+func (h host) chooseAssistant(m *agent.Message) error {
+	settings, c := h.app.config.Load(), &m.Caller
+	if m.Verbatim {
+		c.Assistant = ""
+	} else if c.Bot != "" {
+		c.Assistant = settings.Connectors.Rules[c.Bot].InMoved(c.Chat, c.FormerChat, c.Topic).Assistant
+	}
+	if _, ok := settings.Agent.Assistants[c.Assistant]; !ok && c.Assistant != "" {
+		return fmt.Errorf("%w: the assistant %s is not in agent.json", schedule.ErrRefused, c.Assistant)
+	}
+	return nil
+}
+
 func (h host) Resolve(ctx context.Context, c toolcenter.Caller) (toolcenter.Caller, error) {
 	return h.app.people.Resolve(ctx, c)
+}
+
+// inChat asks the platform whether a schedule's maker is still in its group.
+func (h host) inChat(ctx context.Context, c toolcenter.Caller) (bool, error) {
+	if rules, on := maps.Collect(h.app.config.Load().Connectors.Bots)[c.Bot]; !on {
+		return true, nil // Enqueue refuses the run, and says why
+	} else if rules.Problem != "" {
+		return false, fmt.Errorf("%w: %s", schedule.ErrRefused, rules.Problem)
+	}
+	present, err := h.app.hub.InChat(ctx, c)
+	if failure, ok := errors.AsType[*connectors.SendError](err); ok && failure.Fault != connectors.Temporary {
+		return false, fmt.Errorf("%w: %w", schedule.ErrRefused, err)
+	}
+	return present, err
 }
 
 // Tell reaches a person's private chat. Someone who has none finds the job paused in /schedules.
@@ -86,6 +118,9 @@ func (h host) Tell(ctx context.Context, c toolcenter.Caller, remark string) erro
 func (h host) Limits() config.Limits { return h.app.config.Load().Agent.Limits }
 
 func (h host) MayUse(c toolcenter.Caller, tool string) bool {
+	if _, ok := h.app.config.Load().Agent.Assistants[c.Assistant]; !ok {
+		c.Assistant = "" // Enqueue finds the one that took its place, or says that none did
+	}
 	_, ok := h.app.tools.Find(c, tool)
 	return ok
 }

@@ -3,9 +3,11 @@ package app
 import (
 	"context"
 	"net/http"
+	"slices"
 
 	"github.com/parley/parley/agent"
 	"github.com/parley/parley/connectors"
+	"github.com/parley/parley/internal/access"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/control"
 	"github.com/parley/parley/internal/store"
@@ -17,14 +19,15 @@ const (
 	GetStatus control.Op[control.None, Status]    = "status"
 	Ask       control.Op[AskRequest, agent.Event] = "ask"
 
-	CreateToken control.Op[Grant, NewToken]             = "token/create"
+	CreateToken control.Op[TokenRequest, NewToken]      = "token/create"
 	ListTokens  control.Op[control.None, []store.Token] = "token/list"
 	RevokeToken control.Op[string, control.None]        = "token/revoke"
 
-	ListPeople     control.Op[control.None, People]     = "pair/list"
-	ApprovePairing control.Op[Grant, string]            = "pair/approve"
-	LinkPeople     control.Op[[2]string, string]        = "pair/link"
-	RevokePairing  control.Op[string, []store.Identity] = "pair/revoke"
+	ListPeople     control.Op[control.None, People]      = "pair/list"
+	ApprovePairing control.Op[Grant, string]             = "pair/approve"
+	LinkPeople     control.Op[[2]string, store.Identity] = "pair/link"
+	RevokePairing  control.Op[string, access.Revoked]    = "pair/revoke"
+	Unblock        control.Op[string, []store.Identity]  = "pair/unblock"
 
 	ListSessions  control.Op[store.SessionQuery, Session] = "sessions/list"
 	ReadSession   control.Op[ReadRequest, sessions.Line]  = "sessions/read"
@@ -53,8 +56,9 @@ func (a *App) controlHandler() http.Handler {
 
 	ListPeople.Handle(mux, a.listPeople)
 	ApprovePairing.Handle(mux, a.approvePairing)
-	LinkPeople.Handle(mux, func(ctx context.Context, refs [2]string) (string, error) { return a.people.Link(ctx, refs[0], refs[1]) })
+	LinkPeople.Handle(mux, a.linkPeople)
 	RevokePairing.Handle(mux, a.people.Revoke)
+	Unblock.Handle(mux, a.people.Unblock)
 
 	ListSessions.HandleStream(mux, a.listSessions)
 	ReadSession.HandleStream(mux, a.readSession)
@@ -118,7 +122,7 @@ func (a *App) Status(ctx context.Context) (s Status, err error) {
 	s = Status{Dir: a.options.Dir, Serving: a.serving.Load(), Model: first.Provider + " " + first.Model, Offline: first.Protocol == config.Offline,
 		URLs: a.urls(), Connectors: admin{a}.Connectors(), ConfigProblems: a.configProblems()}
 	_, skipped := a.skills.All()
-	s.ConfigProblems = append(s.ConfigProblems, skipped...)
+	s.ConfigProblems = slices.Concat(s.ConfigProblems, a.idleRules(ctx), skipped)
 	s.Running, s.Waiting = a.agent.Load()
 	s.OwnerCode, err = a.people.OwnerCode(ctx)
 	return s, err

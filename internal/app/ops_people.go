@@ -4,33 +4,69 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/parley/parley/agent"
 	"github.com/parley/parley/internal/access"
 	"github.com/parley/parley/internal/control"
+	"github.com/parley/parley/internal/durable"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/internal/text"
 	"github.com/parley/parley/internal/words"
+	"github.com/parley/parley/mcpserver"
 	"github.com/parley/parley/toolcenter"
 )
 
-// A Grant gives a role to a new token's name, or to a pairing code.
+// A Grant gives a role to a pairing code.
 type Grant struct{ To, Role string }
 
-// A NewToken is a token's secret, and where it can be used.
-type NewToken struct {
-	Secret string
-	URLs   URLs
+// A TokenRequest asks for a token. NewPerson keeps it apart from any revoked token of that name.
+type TokenRequest struct {
+	Name, Role string
+	NewPerson  bool
 }
 
-func (a *App) createToken(ctx context.Context, g Grant) (NewToken, error) {
-	role, err := access.ParseRole(g.Role)
+// A NewToken is a token, and where it can be used.
+type NewToken struct {
+	access.NewToken
+	URLs URLs
+}
+
+func (a *App) createToken(ctx context.Context, in TokenRequest) (NewToken, error) {
+	role, err := access.ParseRole(in.Role)
 	if err != nil {
 		return NewToken{}, err
 	}
-	secret, err := a.people.CreateToken(ctx, g.To, role)
-	return NewToken{secret, a.urls()}, err
+	var handOver func(identity, former string) error
+	if in.NewPerson {
+		handOver = func(identity, former string) error {
+			return a.moveWorkspace(ctx, mcpserver.Workspace(identity), mcpserver.Workspace(former))
+		}
+	}
+	token, err := a.people.CreateToken(ctx, in.Name, role, handOver)
+	return NewToken{token, a.urls()}, err
+}
+
+// moveWorkspace gives a conversation's files to another, and drops the servers that it added.
+func (a *App) moveWorkspace(ctx context.Context, from, to string) error {
+	err := durable.Rename(filepath.Join(string(a.workspaces), from), filepath.Join(string(a.workspaces), to))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return a.servers.Forget(ctx, from)
+}
+
+// linkPeople returns the person that the two now are, and whether they are blocked.
+func (a *App) linkPeople(ctx context.Context, refs [2]string) (store.Identity, error) {
+	person, err := a.people.Link(ctx, refs[0], refs[1])
+	if err != nil {
+		return store.Identity{}, err
+	}
+	linked, err := a.people.Find(ctx, person)
+	return store.Identity{Person: person, Blocked: slices.ContainsFunc(linked, func(k store.Identity) bool { return k.Blocked })}, err
 }
 
 // People lists who is waiting to be let in, and who is known.

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/parley/parley/internal/config"
@@ -51,10 +52,13 @@ func (a *App) loadConfig() error {
 func (a *App) take(name string, content []byte) error {
 	a.files[name].content = content
 	next, secrets, err := a.config.Load().With(a.configPath(name), content, a.options.Env)
-	if a.redactor.Add(secrets...); err == nil {
-		a.config.Store(&next)
+	if err != nil {
+		a.redactor.Add(secrets...)
+		return err
 	}
-	return err
+	a.redactor.Pin(name, secrets...)
+	a.config.Store(&next)
+	return nil
 }
 
 func (a *App) report(name string, err error) {
@@ -97,7 +101,7 @@ func (a *App) reload() {
 	}
 }
 
-// configProblems lists what keeps a file from being in force.
+// configProblems lists what keeps a file from being in force, or a bot from answering.
 func (a *App) configProblems() (problems []string) {
 	a.reloading.Lock()
 	defer a.reloading.Unlock()
@@ -106,7 +110,7 @@ func (a *App) configProblems() (problems []string) {
 			problems = append(problems, a.redactor.Redact(problem))
 		}
 	}
-	return problems
+	return append(problems, missingAssistants(a.config.Load())...)
 }
 
 // apply hands the config to the parts that the changed files concern.
@@ -132,7 +136,7 @@ func (a *App) apply(changed ...string) {
 		a.applyConnectors()
 	}
 	if has(config.AgentFile, config.ConnectorsFile) {
-		for _, warning := range Warnings(*a.config.Load(), a.path("config")) {
+		for _, warning := range slices.Concat(Warnings(*a.config.Load(), a.path("config")), missingAssistants(a.config.Load())) {
 			a.logger.Warn(warning)
 		}
 	}
@@ -141,13 +145,14 @@ func (a *App) apply(changed ...string) {
 func (a *App) applyTools() {
 	c := a.config.Load()
 	settings := toolcenter.Settings{Timeout: time.Duration(c.Tools.TimeoutSeconds) * time.Second,
-		JSONDepth: c.Agent.Limits.JSONDepth, Toolsets: map[string]toolcenter.Toolset{}}
+		JSONDepth: c.Agent.Limits.JSONDepth, Toolsets: map[string]toolcenter.Toolset{}, OnlyToolsets: true}
+	builtin := sync.OnceValue(a.builtinNames)
 	for _, rule := range c.Tools.Policy {
 		roles := make([]toolcenter.Role, len(rule.Roles))
 		for i, role := range rule.Roles {
 			roles[i] = toolcenter.Role(role)
 		}
-		settings.Rules = append(settings.Rules, toolcenter.Rule{Tools: rule.Tools, Roles: roles, People: rule.People, Decision: toolcenter.Decision(rule.Decision)})
+		settings.Rules = append(settings.Rules, toolcenter.Rule{Tools: toolPatterns(rule.Tools, builtin()), Roles: roles, People: rule.People, Decision: toolcenter.Decision(rule.Decision)})
 	}
 	for name, assistant := range c.Agent.Assistants {
 		settings.Toolsets[name] = toolcenter.Toolset{Tools: assistant.Tools, Servers: assistant.MCPServers}
@@ -173,18 +178,23 @@ func Warnings(c config.Config, configDir string) (warnings []string) {
 			}
 		}
 	}
+	return warnings
+}
+
+// missingAssistants lists the bots that name an assistant which is not there.
+func missingAssistants(c *config.Config) (problems []string) {
 	for bot, chat := range c.Connectors.Bots {
 		names := []string{chat.Assistant}
 		for _, override := range chat.Chats {
 			names = append(names, override.Assistant)
 		}
-		for _, name := range names {
+		for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 			if _, ok := c.Agent.Assistants[name]; !ok && name != "" {
-				warnings = append(warnings, "connectors.json: "+bot+" names the assistant "+name+", which agent.json lacks; the default answers instead")
+				problems = append(problems, "connectors.json: "+bot+" names the assistant "+name+", which agent.json lacks; messages for it are refused")
 			}
 		}
 	}
-	return warnings
+	return problems
 }
 
 // promptFiles resolves an assistant's prompt files against the config folder.

@@ -89,6 +89,8 @@ func (b *Budgets) check([]string) (string, error) {
 			return "roles", fmt.Errorf("%q is not a role; use owner, member or guest", role)
 		}
 	}
+	respell(b.People, PersonName)
+	respell(b.Tokens, tokenName)
 	return "", nil
 }
 

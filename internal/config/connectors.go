@@ -23,6 +23,8 @@ type Connectors struct {
 	Feishu   []Feishu   `json:"feishu"`
 	// Listed names the bots in the file's order, those that are off too.
 	Listed []string `json:"-"`
+	// Rules holds each bot's shared settings by name, for those that are off too.
+	Rules map[string]Chat `json:"-"`
 }
 
 func (c *Connectors) setDefaults(env Env) {
@@ -36,8 +38,9 @@ func (c *Connectors) setDefaults(env Env) {
 }
 
 func (c *Connectors) check([]string) (string, error) {
-	for name := range c.Bots {
-		c.Listed = append(c.Listed, name)
+	c.Rules = map[string]Chat{}
+	for name, chat := range c.Bots {
+		c.Listed, c.Rules[name] = append(c.Listed, name), chat
 	}
 	c.Telegram = slices.DeleteFunc(c.Telegram, func(t Telegram) bool { return !t.on(t.BotToken) })
 	c.Feishu = slices.DeleteFunc(c.Feishu, func(f Feishu) bool { return !f.on(f.AppID + f.AppSecret) })
@@ -52,7 +55,7 @@ func (c *Connectors) check([]string) (string, error) {
 			kind, _, _ := strings.Cut(name, ":")
 			return kind, fmt.Errorf("the bot %s is listed twice; two readers of one bot would compete for its messages", name)
 		}
-		seen[name] = true
+		seen[name], c.Rules[name] = true, chat
 	}
 	return "", nil
 }
@@ -175,6 +178,15 @@ func (c Chat) In(chat, topic string) ChatOverride {
 		Assistant: cmp.Or(inTopic.Assistant, inChat.Assistant, c.Assistant),
 		RespondTo: cmp.Or(inTopic.RespondTo, inChat.RespondTo, c.RespondTo),
 	}
+}
+
+// InMoved is In for a chat that may have had another id, under which it may be listed.
+func (c Chat) InMoved(chat, former, topic string) ChatOverride {
+	here := c.In(chat, topic)
+	if _, listed := c.Chats[former]; listed && here == c.In("", "") {
+		return c.In(former, topic)
+	}
+	return here
 }
 
 // checkIDs refuses ids that could never match, since the bot would just seem deaf.

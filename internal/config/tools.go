@@ -57,6 +57,9 @@ func (r *Rule) check([]string) (string, error) {
 	if r.Roles != nil && len(r.Roles) == 0 || r.People != nil && len(r.People) == 0 {
 		return "", errors.New(`an empty "roles" or "people" could mean everyone or no one; fill it in or leave it out`)
 	}
+	for i, name := range r.People {
+		r.People[i] = PersonName(name)
+	}
 	return "", nil
 }
 

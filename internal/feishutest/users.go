@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -111,6 +112,13 @@ func (s *Server) Upload(data []byte) (key string) {
 		s.files[key] = data
 	})
 	return key
+}
+
+// Leave takes a user out of a group. Whoever writes there is in it.
+func (s *Server) Leave(chat, user string) {
+	s.locked(func() {
+		s.members[chat] = slices.DeleteFunc(s.members[chat], func(id string) bool { return id == user })
+	})
 }
 
 // Recall withdraws a message.

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,10 +25,12 @@ const (
 
 // An Index is the list of conversations. It is safe for concurrent use.
 type Index struct {
-	Logs   *sessions.Dir
-	store  *store.Store
-	logger *slog.Logger
-	saved  int64 // the stamp in the database
+	Logs  *sessions.Dir
+	store *store.Store
+	// workspaces is the folder of the conversations' files, which can outlast their logs.
+	workspaces string
+	logger     *slog.Logger
+	saved      int64 // the stamp in the database
 	// people maps the owner in a header to who that person is after any linking.
 	people func(context.Context) (map[string]string, error)
 
@@ -36,14 +40,14 @@ type Index struct {
 }
 
 // Open opens the folder of logs. It reads none of them.
-func Open(ctx context.Context, path string, s *store.Store, people func(context.Context) (map[string]string, error), logger *slog.Logger) (*Index, error) {
+func Open(ctx context.Context, path, workspaces string, s *store.Store, people func(context.Context) (map[string]string, error), logger *slog.Logger) (*Index, error) {
 	saved, err := s.Setting(ctx, stampKey)
 	if err != nil {
 		return nil, err
 	}
 	stamp, _ := strconv.ParseInt(saved, 10, 64) // without one, the folder is read at first need
 	logs, err := sessions.OpenDir(sessions.Options{Path: path, Stamp: stamp, Logger: logger})
-	return &Index{Logs: logs, store: s, people: people, logger: logger, saved: stamp}, err
+	return &Index{Logs: logs, store: s, workspaces: workspaces, people: people, logger: logger, saved: stamp}, err
 }
 
 // Close spares the next start a reading of the folder, if the disk has room to note that.
@@ -147,14 +151,13 @@ func (x *Index) Claim(ctx context.Context, channel, person, id string, adopt boo
 		}
 	}
 	claim := &store.Session{Name: sessions.Name(channel, id), Channel: channel, ID: id, Owner: person}
-	_, err = x.store.SessionNamed(ctx, claim.Name)
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
+	free, err := x.isFreeFor(ctx, claim.Name, person, adopt)
+	if err != nil {
 		return "", nil, err
 	}
-	_, statErr := x.Logs.Stat(claim.Name)
 	if i := slices.IndexFunc(x.claims, func(c *store.Session) bool { return c.Channel == channel && c.ID == id && c.Owner == person }); i >= 0 {
 		claim.Name = x.claims[i].Name
-	} else if err == nil || !errors.Is(statErr, fs.ErrNotExist) || strings.Contains(claim.Name, "~") ||
+	} else if !free || strings.Contains(claim.Name, "~") ||
 		slices.ContainsFunc(x.claims, func(c *store.Session) bool { return strings.EqualFold(c.Name, claim.Name) }) {
 		claim.Name = sessions.EscapedName(channel, person, id)
 	}
@@ -164,6 +167,21 @@ func (x *Index) Claim(ctx context.Context, channel, person, id string, adopt boo
 		defer x.mu.Unlock()
 		x.claims = slices.DeleteFunc(x.claims, func(c *store.Session) bool { return c == claim })
 	}, nil
+}
+
+// isFreeFor reports whether a person who takes a name inherits nothing of anyone else's.
+func (x *Index) isFreeFor(ctx context.Context, name, person string, adopt bool) (bool, error) {
+	if _, err := x.store.SessionNamed(ctx, name); !errors.Is(err, store.ErrNotFound) {
+		return false, err
+	}
+	if _, err := x.Logs.Stat(name); !errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	if owner, err := x.store.VacatedBy(ctx, name); !errors.Is(err, store.ErrNotFound) {
+		return owner == person || owner == "" && adopt, err
+	}
+	_, err := os.Lstat(filepath.Join(x.workspaces, name))
+	return err != nil, nil
 }
 
 // A Page is a stretch of a log, oldest line first.

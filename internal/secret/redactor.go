@@ -23,23 +23,52 @@ const (
 // to use, and it is safe for concurrent use.
 type Redactor struct {
 	mu      sync.Mutex
-	secrets atomic.Pointer[[]string] // oldest first
+	pinned  map[string][]string // by source
+	recent  []string            // oldest first
+	secrets atomic.Pointer[[]string]
 }
 
 // Add registers secrets. Past a few thousand, the oldest are forgotten.
 func (r *Redactor) Add(values ...string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	secrets := slices.Clone(r.known())
+	r.addLocked(forms(values))
+}
+
+// Pin registers the secrets of a source, such as a config file, which are never
+// forgotten. Those it had before are kept as if by Add.
+func (r *Redactor) Pin(source string, values ...string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.pinned == nil {
+		r.pinned = map[string][]string{}
+	}
+	current := forms(values)
+	former := slices.DeleteFunc(r.pinned[source], func(s string) bool { return slices.Contains(current, s) })
+	r.pinned[source] = current
+	r.addLocked(former)
+}
+
+func (r *Redactor) addLocked(secrets []string) {
+	for _, secret := range secrets {
+		r.recent = append(slices.DeleteFunc(r.recent, func(s string) bool { return s == secret }), secret)
+	}
+	r.recent = r.recent[max(0, len(r.recent)-maxSecrets):]
+	all := slices.Clone(r.recent)
+	for _, pinned := range r.pinned {
+		all = append(all, pinned...)
+	}
+	r.secrets.Store(&all)
+}
+
+// forms returns the ways in which the values may be written.
+func forms(values []string) (written []string) {
 	for _, value := range values {
-		for _, form := range []string{value, url.QueryEscape(value)} {
-			if len(value) >= minLength {
-				secrets = append(slices.DeleteFunc(secrets, func(s string) bool { return s == form }), form)
-			}
+		if len(value) >= minLength {
+			written = append(written, value, url.QueryEscape(value))
 		}
 	}
-	secrets = secrets[max(0, len(secrets)-maxSecrets):]
-	r.secrets.Store(&secrets)
+	return slices.Compact(written)
 }
 
 func (r *Redactor) known() []string {

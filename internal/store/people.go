@@ -11,12 +11,19 @@ type Identity struct {
 	Role string `json:"role,omitempty"`
 	// Bot is the bot they last wrote to.
 	Bot string `json:"bot,omitempty"`
+	// ListedChat is the last chat of "chatIds" in which they wrote.
+	ListedChat string `json:"listedChat,omitempty"`
+	InTenant   bool   `json:"inTenant,omitempty"`
+	// FirstPerson is who it was before any linking, unless that is derived from the identity.
+	FirstPerson string `json:"-"`
+	Blocked     bool   `json:"blocked,omitempty"`
 }
 
-const selectIdentities = `SELECT identity, person, name, role, bot FROM identities `
+const selectIdentities = `SELECT identity, person, name, role, bot, listed_chat, in_tenant, first_person,
+	person IN (SELECT person FROM blocks) FROM identities `
 
 func identityFields(r *Identity) []any {
-	return []any{&r.Identity, &r.Person, &r.Name, &r.Role, &r.Bot}
+	return []any{&r.Identity, &r.Person, &r.Name, &r.Role, &r.Bot, &r.ListedChat, &r.InTenant, &r.FirstPerson, &r.Blocked}
 }
 
 // Identity returns one identity.
@@ -29,20 +36,26 @@ func (s *Store) Identities(ctx context.Context) ([]Identity, error) {
 	return all(ctx, s, identityFields, selectIdentities+`ORDER BY person, identity`)
 }
 
+// IdentitiesOf lists one person's identities.
+func (s *Store) IdentitiesOf(ctx context.Context, person string) ([]Identity, error) {
+	return all(ctx, s, identityFields, selectIdentities+`WHERE person = ? ORDER BY identity`, person)
+}
+
 // IdentitiesWithRole lists those to whom pairing granted a role.
 func (s *Store) IdentitiesWithRole(ctx context.Context, role string) ([]Identity, error) {
 	return all(ctx, s, identityFields, selectIdentities+`WHERE role = ?`, role)
 }
 
-// NoteIdentity records an identity's name and bot. It changes neither the
+// NoteIdentity records an identity's name and where it wrote. It changes neither the
 // person nor the role of a known one, and does not wait for the commit.
 func (s *Store) NoteIdentity(r Identity) {
 	s.writer.later(func(t *tx) { t.note(r) })
 }
 
 func (t *tx) note(r Identity) {
-	t.exec(`INSERT INTO identities (identity, person, name, bot) VALUES (?, ?, ?, ?)
-		ON CONFLICT DO UPDATE SET name = excluded.name, bot = excluded.bot`, r.Identity, r.Person, r.Name, r.Bot)
+	t.exec(`INSERT INTO identities (identity, person, name, bot, listed_chat, in_tenant) VALUES (?, ?, ?, ?, ?, ?)
+		ON CONFLICT DO UPDATE SET name = excluded.name, bot = excluded.bot, listed_chat = excluded.listed_chat, in_tenant = excluded.in_tenant`,
+		r.Identity, r.Person, r.Name, r.Bot, r.ListedChat, r.InTenant)
 }
 
 // Grant gives an identity r.Role, or takes its role away if that is empty, and
@@ -55,10 +68,33 @@ func (s *Store) Grant(ctx context.Context, r Identity) error {
 	})
 }
 
-// MergePeople gives everything of one person to another.
+// Block shuts out the person of these identities, and takes away what pairing gave the identities.
+func (s *Store) Block(ctx context.Context, identities []Identity) error {
+	return s.writer.do(ctx, func(t *tx) {
+		for _, r := range identities {
+			t.note(r)
+			t.exec(`UPDATE identities SET role = '' WHERE identity = ?`, r.Identity)
+			t.exec(`INSERT OR IGNORE INTO blocks VALUES (?)`, r.Person)
+		}
+		t.endBlockedPairings()
+	})
+}
+
+func (t *tx) endBlockedPairings() {
+	t.exec(`DELETE FROM pairings WHERE identity IN (SELECT identity FROM identities JOIN blocks USING (person))`)
+}
+
+// Unblock lifts a person's block, or returns ErrNotFound.
+func (s *Store) Unblock(ctx context.Context, person string) error {
+	return s.change(ctx, `DELETE FROM blocks WHERE person = ?`, person)
+}
+
+// MergePeople gives everything of one person to another, a block too.
 func (s *Store) MergePeople(ctx context.Context, into, from string) error {
 	return s.writer.do(ctx, func(t *tx) {
 		t.exec(`UPDATE sessions SET owner = ? WHERE owner = ?`, into, from)
+		t.exec(`UPDATE vacated SET owner = ? WHERE owner = ?`, into, from)
+		t.exec(`UPDATE OR REPLACE blocks SET person = ? WHERE person = ?`, into, from)
 		t.exec(`UPDATE OR IGNORE sealed SET owner = ? WHERE owner = ?`, into, from)
 		t.changeNotes(`UPDATE OR IGNORE notes SET scope = ? WHERE scope = ?`, into, from)
 		t.changeNotes(`DELETE FROM notes WHERE scope = ?1 AND ?1 != ?2`, from, into) // those that both had
@@ -66,6 +102,7 @@ func (s *Store) MergePeople(ctx context.Context, into, from string) error {
 		for _, table := range []string{"identities", "usage", "audit", "jobs"} {
 			t.exec(`UPDATE OR IGNORE `+table+` SET person = ? WHERE person = ?`, into, from)
 		}
+		t.endBlockedPairings()
 	})
 }
 
@@ -75,6 +112,8 @@ type Token struct {
 	Role    string `json:"role"`
 	Created Time   `json:"created"`
 	Hash    []byte `json:"-"`
+	// Blocked means that its person is, so it does not work.
+	Blocked bool `json:"blocked,omitempty"`
 }
 
 // CreateToken stores a token and its identity, and reports whether the name was free.
@@ -86,10 +125,20 @@ func (s *Store) CreateToken(ctx context.Context, token Token, r Identity) (creat
 	return created, err
 }
 
+// ReplacePerson gives an identity to a new person. Whoever had it stays known, as former.
+func (s *Store) ReplacePerson(ctx context.Context, former Identity, identity, person string) error {
+	return s.writer.do(ctx, func(t *tx) {
+		t.exec(`INSERT INTO identities (identity, person, name, first_person) VALUES (?, ?, ?, ?)`,
+			former.Identity, former.Person, former.Name, former.FirstPerson)
+		t.exec(`UPDATE identities SET person = ?1, first_person = ?1 WHERE identity = ?2`, person, identity)
+	})
+}
+
 // Tokens lists the tokens by name.
 func (s *Store) Tokens(ctx context.Context) ([]Token, error) {
-	return all(ctx, s, func(r *Token) []any { return []any{&r.Name, &r.Role, &r.Created, &r.Hash} },
-		`SELECT name, role, created, hash FROM tokens ORDER BY name`)
+	return all(ctx, s, func(r *Token) []any { return []any{&r.Name, &r.Role, &r.Created, &r.Hash, &r.Blocked} },
+		`SELECT name, role, created, hash,
+			EXISTS (SELECT 1 FROM identities JOIN blocks USING (person) WHERE identity = 'token:' || tokens.name) FROM tokens ORDER BY name`)
 }
 
 // DeleteToken revokes a token.

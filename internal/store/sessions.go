@@ -23,10 +23,11 @@ func (t *tx) index(r Session) {
 }
 
 // Reindex adds sessions to the index, and drops those of the named ones that
-// have no message waiting.
+// have no message waiting. Whose they were is kept: see [Store.VacatedBy].
 func (s *Store) Reindex(ctx context.Context, add []Session, drop []string) error {
 	return s.writer.do(ctx, func(t *tx) {
 		for _, name := range drop {
+			t.exec(`INSERT OR REPLACE INTO vacated SELECT name, owner FROM sessions WHERE name = ?`, name)
 			t.exec(`DELETE FROM sessions WHERE name = ?1
 				AND NOT EXISTS (SELECT 1 FROM inbox WHERE state < 2 AND conversation = ?1)`, name)
 		}
@@ -34,6 +35,11 @@ func (s *Store) Reindex(ctx context.Context, add []Session, drop []string) error
 			t.index(r)
 		}
 	})
+}
+
+// VacatedBy returns the owner of a session whose log was removed by hand, or ErrNotFound.
+func (s *Store) VacatedBy(ctx context.Context, name string) (string, error) {
+	return one(ctx, s, column[string], `SELECT owner FROM vacated WHERE name = ?`, name)
 }
 
 // SessionNames lists every indexed session.
@@ -78,6 +84,7 @@ func (s *Store) Sessions(ctx context.Context, q SessionQuery) ([]Session, error)
 func (s *Store) DeleteSession(ctx context.Context, name string) error {
 	return s.writer.do(ctx, func(t *tx) {
 		t.exec(`DELETE FROM sessions WHERE name = ?`, name)
+		t.exec(`DELETE FROM vacated WHERE name = ?`, name)
 		t.exec(`UPDATE inbox SET state = 2, message = NULL, lines = NULL, answer = NULL
 			WHERE conversation = ? AND state > 0`, name)
 	})

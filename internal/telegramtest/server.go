@@ -65,6 +65,7 @@ type Server struct {
 	calls     []Call
 	messages  []*Message
 	chats     map[int64]*chat
+	statuses  map[[2]int64]string // by chat and user
 	files     map[string][]byte
 	presses   map[string]bool // not yet answered
 	intercept func(Call) *Fault
@@ -85,7 +86,7 @@ type chat struct {
 // New starts a fake for the bot with that id.
 func New(botID int64) *Server {
 	s := &Server{botID: botID, Token: fmt.Sprintf("%d:AAtelegramCanaryToken_%[1]d", botID), done: make(chan struct{}), changed: make(chan struct{}),
-		nextID: 1000, chats: map[int64]*chat{}, files: map[string][]byte{}, presses: map[string]bool{}}
+		nextID: 1000, chats: map[int64]*chat{}, statuses: map[[2]int64]string{}, files: map[string][]byte{}, presses: map[string]bool{}}
 	s.http = httptest.NewUnstartedServer(http.HandlerFunc(s.serve))
 	s.URL = "http://" + s.http.Listener.Addr().String()
 	s.http.Start()
@@ -222,6 +223,8 @@ func (s *Server) run(method string, r *http.Request) (any, *Fault) {
 		return Fields{"url": s.webhook, "has_custom_certificate": false, "pending_update_count": len(s.updates)}, nil
 	case "setMyCommands":
 		return true, checkCommands(p.Get("commands"))
+	case "getChatMember":
+		return s.getChatMember(p)
 	case "getFile":
 		return s.getFile(p.Get("file_id"))
 	case "download":

@@ -61,6 +61,7 @@ func (s *Server) Say(messages ...Incoming) (last Fields) {
 	for _, in := range messages {
 		s.nextID++
 		in.Chat = cmp.Or(in.Chat, in.From)
+		s.statuses[[2]int64{in.Chat, in.From}] = "member"
 		last = Fields{"message_id": cmp.Or(in.ID, s.nextID), "date": time.Now().Unix(), "from": userFields(in.From), "chat": chatFields(in.Chat)}
 		switch c := s.chatLocked(in.Chat); {
 		case in.ToChannel:
@@ -142,7 +143,14 @@ func (s *Server) Press(user int64, m Message, button int) {
 
 // Upgrade turns a group into a supergroup with a new id.
 func (s *Server) Upgrade(from, to, by int64) {
-	s.locked(func() { s.chatLocked(from).movedTo = to })
+	s.locked(func() {
+		s.chatLocked(from).movedTo = to
+		for key, status := range maps.Clone(s.statuses) {
+			if key[0] == from {
+				s.statuses[[2]int64{to, key[1]}] = status
+			}
+		}
+	})
 	s.Say(Incoming{From: by, Chat: from, Fields: Fields{"migrate_to_chat_id": to}}, Incoming{From: by, Chat: to, Fields: Fields{"migrate_from_chat_id": from}})
 }
 

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -154,7 +155,8 @@ func (m Memory) Tools() []toolcenter.Tool {
 	return []toolcenter.Tool{
 		toolcenter.Typed(toolcenter.Tool{Name: "memory_save", Description: "Remember one lasting fact, for later conversations."}, m.save),
 		toolcenter.Typed(toolcenter.Tool{Name: SearchTool, Description: "Search what you remember.", ReadOnly: true}, m.search),
-		toolcenter.Typed(toolcenter.Tool{Name: "memory_forget", Description: "Delete a remembered note by its number.", Risk: toolcenter.Destructive}, m.forget),
+		toolcenter.Typed(toolcenter.Tool{Name: "memory_forget", Description: "Delete a remembered note by its number.", Risk: toolcenter.Destructive,
+			Subject: m.noteToForget}, m.forget),
 	}
 }
 
@@ -179,18 +181,37 @@ func (m Memory) search(ctx context.Context, call toolcenter.Call, in searchInput
 	return toolcenter.Result{Text: cmp.Or(strings.Join(lines, "\n"), "No note matches. An empty query lists the latest.")}, err
 }
 
+func (m Memory) noteToForget(ctx context.Context, call toolcenter.Call) (string, error) {
+	var in forgetInput
+	if err := json.Unmarshal(call.Input, &in); err != nil {
+		return "", err
+	}
+	note, err := m.of(call.Caller).Get(ctx, in.ID)
+	if errors.Is(err, store.ErrNotFound) {
+		return "", noSuchNote(in.ID)
+	}
+	return noteLine(note, maxNoteBytes), err
+}
+
+func noSuchNote(id int64) error { return fmt.Errorf("there is no note #%d here", id) }
+
 func (m Memory) forget(ctx context.Context, call toolcenter.Call, in forgetInput) (toolcenter.Result, error) {
 	deleted, err := m.of(call.Caller).Delete(ctx, in.ID)
 	if err == nil && deleted == 0 {
-		err = fmt.Errorf("there is no note #%d here", in.ID)
+		err = noSuchNote(in.ID)
 	}
 	return toolcenter.Text("Forgotten."), err
 }
 
 // Command runs "/memory", "/memory WORDS", "/memory delete ID..." and "/memory delete all".
+// In a group, only an owner deletes more than one note at a time.
 func (m Memory) Command(ctx context.Context, c toolcenter.Caller, args string) (string, error) {
 	if verb, rest, _ := strings.Cut(strings.ToLower(args), " "); verb == "delete" || verb == "forget" {
+		onlyOne := c.Group && c.Role != toolcenter.Owner
 		if strings.TrimSpace(rest) == "all" {
+			if onlyOne {
+				return words.GroupNotes.In(c.Language), nil
+			}
 			deleted, err := m.of(c).Clear(ctx)
 			return words.Deleted.In(c.Language, deleted), err
 		}
@@ -201,6 +222,9 @@ func (m Memory) Command(ctx context.Context, c toolcenter.Caller, args string) (
 				return words.NotesHint.In(c.Language), nil
 			}
 			ids = append(ids, id)
+		}
+		if onlyOne && len(ids) > 1 {
+			return words.GroupNotes.In(c.Language), nil
 		}
 		deleted, err := m.of(c).Delete(ctx, ids...)
 		return words.Deleted.In(c.Language, deleted), err

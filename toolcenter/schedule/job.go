@@ -30,6 +30,16 @@ type Job struct {
 
 	Paused   bool `json:"paused,omitempty"`
 	Failures int  `json:"failures,omitempty"`
+	// NotBefore puts a due run off, without moving the later ones.
+	NotBefore time.Time `json:"notBefore,omitzero"`
+}
+
+// start is when the next run begins.
+func (j Job) start() time.Time {
+	if j.NotBefore.After(j.Due) {
+		return j.NotBefore
+	}
+	return j.Due
 }
 
 func (j Job) zone() *time.Location {

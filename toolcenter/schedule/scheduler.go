@@ -49,6 +49,9 @@ type Options struct {
 	Host   Host
 	Store  *store.Store
 	Logger *slog.Logger
+	// InChat, if set, asks the platform whether a caller is still in their
+	// group. Its error wraps [ErrRefused] if asking again would not help.
+	InChat func(ctx context.Context, c toolcenter.Caller) (bool, error)
 }
 
 // A Scheduler holds the jobs. It is safe for concurrent use.
@@ -88,7 +91,7 @@ func (s *Scheduler) save(ctx context.Context, j Job) error {
 	if err != nil {
 		return err
 	}
-	due := j.Due
+	due := j.start()
 	if j.Paused {
 		due = time.Time{}
 	}
@@ -133,21 +136,31 @@ func (s *Scheduler) Run(ctx context.Context) error {
 
 // startDue starts the first job if it is due, and returns how long to wait before looking again.
 func (s *Scheduler) startDue(ctx context.Context) (time.Duration, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	j, err := decode(s.options.Store.NextJob(ctx))
-	if wait := time.Until(j.Due); err != nil || wait > 0 {
+	if wait := time.Until(j.start()); err != nil || wait > 0 {
 		return wait, err
 	}
-	who, err := s.options.Host.Resolve(ctx, j.Caller)
+	// This may wait for a platform, so jobs stay free to change meanwhile.
+	who, objection, unsure := s.vet(ctx, j)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	current, err := decode(s.options.Store.Job(ctx, j.ID))
 	switch {
-	case err != nil:
+	case err != nil && !errors.Is(err, store.ErrNotFound):
 		return 0, err
-	case !s.options.Host.MayUse(who, toolName):
+	case err != nil, current.Paused, current.Caller != j.Caller, !current.start().Equal(j.start()):
+		return 0, nil
+	}
+	switch j = current; {
+	case unsure != nil:
+		s.options.Logger.Warn("a schedule is put off, since its owner's access could not be checked", "schedule", j.ID, "err", unsure)
+		j.NotBefore = time.Now().Add(askAgainAfter)
+		return 0, s.save(ctx, j)
+	case objection != "":
 		s.options.Logger.Info("a schedule is paused, since its owner may no longer have one", "schedule", j.ID, "identity", who.Identity)
 		j.Paused = true
 		if err = s.save(ctx, j); err == nil && who.Role != "" {
-			err = s.options.Host.Tell(ctx, who, words.JobForbidden.In(who.Language, text.Code(j.Text)))
+			err = s.options.Host.Tell(ctx, who, objection)
 		}
 		return 0, err
 	case s.busy[j.ID]:
@@ -158,6 +171,7 @@ func (s *Scheduler) startDue(ctx context.Context) (time.Duration, error) {
 			return 0, err
 		}
 	}
+	j.NotBefore = time.Time{}
 	// Counting from now is what makes a job catch up only once.
 	if j.Due = j.next(time.Now()); j.Due.IsZero() && err == nil {
 		return 0, s.options.Store.DeleteJob(ctx, j.ID)

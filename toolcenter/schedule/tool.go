@@ -44,13 +44,39 @@ func (s *Scheduler) Tool() toolcenter.Tool {
 			}
 			return toolcenter.Ordinary
 		},
+		Subject: s.subject,
 	}, func(ctx context.Context, call toolcenter.Call, in input) (toolcenter.Result, error) {
-		out, err := s.act(ctx, call.Caller, in)
+		out, err := s.act(ctx, call.Caller, in, false)
 		return toolcenter.Result{Text: cmp.Or(out, "There are no schedules here.")}, err
 	})
 }
 
-func (s *Scheduler) act(ctx context.Context, c toolcenter.Caller, in input) (string, error) {
+// subject describes the caller's job that a call names, if it names one.
+func (s *Scheduler) subject(ctx context.Context, call toolcenter.Call) (string, error) {
+	var in input
+	if err := json.Unmarshal(call.Input, &in); err != nil || in.Action == "add" || in.Action == "list" {
+		return "", err
+	}
+	jobs, err := s.Jobs(ctx, call.Caller.Person)
+	for _, j := range shownTo(call.Caller, jobs) {
+		if j.ID == in.ID {
+			return text.Line(j.Text, maxTextBytes), err
+		}
+	}
+	return "", cmp.Or(err, errNoJob(in.ID, call.Caller.Language))
+}
+
+func errNoJob(id, language string) error {
+	return Mistake{errors.New(words.NoSuchJob.In(language, text.Code(id)))}
+}
+
+// shownTo keeps a group from hearing of what someone has scheduled elsewhere.
+func shownTo(c toolcenter.Caller, jobs []Job) []Job {
+	return slices.DeleteFunc(jobs, func(j Job) bool { return c.Group && j.Caller.Conversation != c.Conversation })
+}
+
+// act carries out an action on the caller's own jobs, or with oversee on other people's too.
+func (s *Scheduler) act(ctx context.Context, c toolcenter.Caller, in input, oversee bool) (string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	jobs, err := s.Jobs(ctx, c.Person)
@@ -60,8 +86,14 @@ func (s *Scheduler) act(ctx context.Context, c toolcenter.Caller, in input) (str
 	if limit := s.options.Host.Limits().SchedulesPerPerson; in.Action == "add" && len(jobs) >= limit {
 		return "", fmt.Errorf("one person may have %d schedules (limits.schedulesPerPerson); remove one first", limit)
 	}
-	// A group must not hear of what someone has scheduled elsewhere.
-	jobs = slices.DeleteFunc(jobs, func(j Job) bool { return c.Group && j.Caller.Conversation != c.Conversation })
+	jobs = shownTo(c, jobs)
+	if oversee {
+		others, err := s.others(ctx, c)
+		if err != nil {
+			return "", err
+		}
+		jobs = append(jobs, others...)
+	}
 	switch i := slices.IndexFunc(jobs, func(j Job) bool { return j.ID == in.ID }); {
 	case in.Action == "list":
 		var lines []string
@@ -72,16 +104,28 @@ func (s *Scheduler) act(ctx context.Context, c toolcenter.Caller, in input) (str
 	case in.Action == "add":
 		return s.change(ctx, Job{ID: strings.ToLower(rand.Text()[:8]), Caller: c, Zone: s.options.Host.Zone(ctx, c.Person).String()}, in, c.Language)
 	case i < 0:
-		return "", Mistake{errors.New(words.NoSuchJob.In(c.Language, text.Code(in.ID)))}
+		return "", errNoJob(in.ID, c.Language)
 	case in.Action == "remove":
 		return words.JobRemoved.In(c.Language, in.ID), s.options.Store.DeleteJob(ctx, in.ID)
 	case in.Action == "run" && s.busy[in.ID]:
 		return "", errors.New("its last run has not ended yet")
 	case in.Action == "run":
-		return "It runs next in its chat.", s.startLocked(ctx, jobs[i], jobs[i].Caller, time.Now())
+		return "It runs next in its chat.", s.runLocked(ctx, jobs[i])
 	default:
 		return s.change(ctx, jobs[i], in, c.Language)
 	}
+}
+
+// runLocked starts a job out of turn.
+func (s *Scheduler) runLocked(ctx context.Context, j Job) error {
+	who, objection, err := s.vet(ctx, j)
+	if err != nil {
+		return err
+	}
+	if objection != "" {
+		return errors.New("its maker may no longer have schedules in its chat")
+	}
+	return s.startLocked(ctx, j, who, time.Now())
 }
 
 func (s *Scheduler) change(ctx context.Context, j Job, in input, language string) (string, error) {
@@ -120,13 +164,21 @@ func (s *Scheduler) Exclusive(do func() error) error {
 	return do()
 }
 
-// Command runs "/schedules", and "/schedules pause|resume|remove ID".
+// Command runs "/schedules", and "/schedules pause|resume|remove ID". An
+// owner also sees other people's jobs, and may pause and remove them.
 func (s *Scheduler) Command(ctx context.Context, c toolcenter.Caller, args string) (string, error) {
 	action, id, _ := strings.Cut(strings.ToLower(args), " ")
 	if action = strings.Replace(action, "delete", "remove", 1); slices.Contains([]string{"pause", "resume", "remove"}, action) {
-		return s.act(ctx, c, input{Action: action, ID: strings.TrimSpace(id)})
+		return s.act(ctx, c, input{Action: action, ID: strings.TrimSpace(id)}, action != "resume")
 	}
-	list, err := s.act(ctx, c, input{Action: "list"})
+	list, err := s.act(ctx, c, input{Action: "list"}, false)
+	if err != nil {
+		return "", err
+	}
+	others, err := s.others(ctx, c)
+	if len(others) > 0 {
+		list = strings.TrimSpace(list + "\n\n" + describeOthers(others, c.Language))
+	}
 	if list == "" {
 		return words.NoJobs.In(c.Language), err
 	}
