@@ -6,7 +6,6 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/parley/parley/internal/config"
@@ -90,7 +89,6 @@ func (a *App) reload() {
 			last.content, err = nil, errors.New(a.configPath(name)+" is gone; write {} in it for the defaults")
 		default:
 			if err = a.take(name, content); err == nil {
-				a.logger.Info("config applied", "file", name)
 				changed = append(changed, name)
 			}
 		}
@@ -98,6 +96,9 @@ func (a *App) reload() {
 	}
 	if len(changed) > 0 {
 		a.apply(changed...)
+	}
+	for _, name := range changed {
+		a.logger.Info("config applied", "file", name)
 	}
 }
 
@@ -146,13 +147,13 @@ func (a *App) applyTools() {
 	c := a.config.Load()
 	settings := toolcenter.Settings{Timeout: time.Duration(c.Tools.TimeoutSeconds) * time.Second,
 		JSONDepth: c.Agent.Limits.JSONDepth, Toolsets: map[string]toolcenter.Toolset{}, OnlyToolsets: true}
-	builtin := sync.OnceValue(a.builtinNames)
+	builtin := a.builtinNames()
 	for _, rule := range c.Tools.Policy {
 		roles := make([]toolcenter.Role, len(rule.Roles))
 		for i, role := range rule.Roles {
 			roles[i] = toolcenter.Role(role)
 		}
-		settings.Rules = append(settings.Rules, toolcenter.Rule{Tools: toolPatterns(rule.Tools, builtin()), Roles: roles, People: rule.People, Decision: toolcenter.Decision(rule.Decision)})
+		settings.Rules = append(settings.Rules, toolcenter.Rule{Tools: toolPatterns(rule.Tools, builtin), Roles: roles, People: rule.People, Decision: toolcenter.Decision(rule.Decision)})
 	}
 	for name, assistant := range c.Agent.Assistants {
 		settings.Toolsets[name] = toolcenter.Toolset{Tools: assistant.Tools, Servers: assistant.MCPServers}

@@ -12,12 +12,12 @@ import (
 	"github.com/parley/parley/internal/text"
 )
 
-// builtinNames lists the built-in tools, with those that the config has not switched on.
+// feishuPrefix starts the names of the tools that exist only once there is a Feishu app.
+const feishuPrefix = "feishu_"
+
+// builtinNames lists the built-in tools, with those that tools.json or a skill has yet to switch on.
 func (a *App) builtinNames() []string {
 	names := []string{"shell", "web_fetch", "web_search", "use_skill"}
-	for _, t := range a.feishu.Tools() {
-		names = append(names, t.Name)
-	}
 	for _, t := range a.tools.All() {
 		if t.Server == "" {
 			names = append(names, t.Name)
@@ -41,6 +41,9 @@ func toolPatterns(typed, builtin []string) []string {
 		if server, tool, ok := strings.Cut(pattern, "__"); ok {
 			patterns = append(patterns, slug(server)+"__"+tool)
 			continue
+		}
+		if strings.HasPrefix(slug(pattern), feishuPrefix) {
+			patterns = append(patterns, slug(pattern))
 		}
 		for _, name := range builtin {
 			if !text.Match(pattern, name) && (text.Match(slug(pattern), slug(name)) || letters(pattern) == letters(name)) {
@@ -69,7 +72,7 @@ func (a *App) idleRules(ctx context.Context) (problems []string) {
 			}
 		}
 	}
-	tools := a.knownTools(c.MCP)
+	tools := a.knownTools(c)
 	for i, rule := range c.Tools.Policy {
 		where := fmt.Sprintf("tools.json: rule %d", i+1)
 		checkPeople(where, "", rule.People)
@@ -100,11 +103,11 @@ func shadows(earlier, later config.Rule, builtin []string) bool {
 // knownTools is what a pattern could match.
 type knownTools struct {
 	builtin, names []string
-	// unlisted holds how the tools' names start, for each server that has yet to list them.
+	// unlisted holds how the tools' names start, for each source that has yet to list them.
 	unlisted []string
 }
 
-func (a *App) knownTools(servers config.MCP) knownTools {
+func (a *App) knownTools(c *config.Config) knownTools {
 	k := knownTools{builtin: a.builtinNames()}
 	k.names = slices.Clone(k.builtin)
 	listed := map[string]bool{}
@@ -113,9 +116,13 @@ func (a *App) knownTools(servers config.MCP) knownTools {
 			k.names, listed[t.Server] = append(k.names, t.Name), true
 		}
 	}
-	for server := range servers.Servers {
-		if !listed[server] {
-			k.unlisted = append(k.unlisted, "mcp_"+strings.Trim(text.Head(slug(server), 20), "_"))
+	if len(c.Connectors.Feishu) == 0 {
+		k.unlisted = append(k.unlisted, feishuPrefix)
+	}
+	for server := range c.MCP.Servers {
+		if !listed[server] { // a long or foreign name is cut short and ends in a hash
+			first, _, _ := strings.Cut(strings.TrimLeft(slug(server), "_"), "_")
+			k.unlisted = append(k.unlisted, "mcp_"+text.Head(first, 20))
 		}
 	}
 	return k
