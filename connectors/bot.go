@@ -72,10 +72,7 @@ func (b *Bot) identify(ctx context.Context, in Incoming) (c toolcenter.Caller, s
 			return c, "", false, err
 		}
 	}
-	here := b.config.In(in.Chat, in.Topic)
-	if _, listed := b.config.Chats[c.FormerChat]; listed && here == b.config.In("", "") {
-		here = b.config.In(c.FormerChat, in.Topic)
-	}
+	here := b.config.InMoved(in.Chat, c.FormerChat, in.Topic)
 	_, account, _ := strings.Cut(b.name, ":")
 	if sessionID = account + "." + cmp.Or(c.FormerChat, in.Chat); in.Topic != "" {
 		sessionID += "." + in.Topic

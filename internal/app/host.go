@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -57,7 +58,7 @@ func (h host) Enqueue(ctx context.Context, key string, c toolcenter.Caller, mess
 		return false, err
 	}
 	switch _, on := maps.Collect(h.app.config.Load().Connectors.Bots)[c.Bot]; {
-	case session.Owner != "" && session.Owner != c.Person:
+	case session.Owner != "" && session.Owner != c.Person && !slices.Contains(strings.Fields(c.Aliases), session.Owner):
 		return false, fmt.Errorf("%w: its session was deleted, and the name is now someone else's", schedule.ErrRefused)
 	case c.Scheduled && c.Bot != "" && !on: // nobody would see what it spent
 		return false, fmt.Errorf("%w: its bot is switched off", schedule.ErrRefused)
