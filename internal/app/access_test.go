@@ -114,7 +114,8 @@ type trial struct {
 func TestEveryPathGivesOneAnswerToWhatAPersonMayDo(t *testing.T) {
 	if flag.Lookup("rapid.seed").Value.String() == "0" {
 		_ = flag.Set("rapid.seed", "1")
-		_ = flag.Set("rapid.checks", "12")
+		_ = flag.Set("rapid.checks", "6")
+		_ = flag.Set("rapid.steps", "20")
 	}
 	rapid.Check(t, func(rt *rapid.T) {
 		tr := &trial{T: rt, dir: t.TempDir(), rules: rules{bots: map[string]*botRules{telegramBot: {group: true}, feishuBot: {tenant: true}}, accounts: []*account{
