@@ -61,7 +61,7 @@ func readHTML(ctx context.Context, page string, address *url.URL, out *markdown)
 	p.prepare(doc, 0)
 
 	conv := converter.NewConverter(
-		converter.WithPlugins(base.NewBasePlugin(), commonmark.NewCommonmarkPlugin()),
+		converter.WithPlugins(base.NewBasePlugin(), commonmark.NewCommonmarkPlugin(commonmark.WithListEndComment(false))),
 		converter.WithEscapeMode(converter.EscapeModeDisabled), // a model would copy the backslash in snake\_case
 	)
 	for _, tag := range []string{"nav", "svg", "template"} {
@@ -179,6 +179,10 @@ func (p *pageReader) render(ctx converter.Context, w converter.Writer, n *html.N
 	if ctx.Err() != nil || p.room < 0 {
 		return converter.RenderSuccess
 	}
+	if n.Namespace == "math" {
+		_, _ = w.WriteString(cmp.Or(attribute(n, "alttext"), formula(ctx, n))) // it is a buffer
+		return converter.RenderSuccess
+	}
 	var rendered string
 	switch n.DataAtom {
 	case atom.Del, atom.S, atom.Strike:
@@ -186,8 +190,8 @@ func (p *pageReader) render(ctx converter.Context, w converter.Writer, n *html.N
 	case atom.Option, atom.Button:
 		rendered = renderInside(ctx, n) + " "
 	case atom.Rp:
-	case atom.Math:
-		rendered = cmp.Or(attribute(n, "alttext"), renderInside(ctx, n))
+	case atom.Ol:
+		rendered = "\n\n" + numberedList(ctx, n) + "\n\n"
 	case atom.Td, atom.Th, atom.Caption, atom.Dt, atom.Dd, atom.Summary:
 		rendered = "\n\n" + renderInside(ctx, n) + "\n\n"
 	case atom.Table:
