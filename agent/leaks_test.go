@@ -69,3 +69,13 @@ func TestTheSignForSilenceIsKnownInAnyDress(t *testing.T) {
 		}
 	}
 }
+
+func TestAReportThatEndsInASendersNameIsNotSilence(t *testing.T) {
+	for said, want := range map[string]string{"New mail from no_reply.": "New mail from no_reply.", `"no_reply"`: "", "All is well.\nNO_REPLY": ""} {
+		scheduled := turn{said: []string{said}}
+		scheduled.caller.Scheduled = true
+		if got := scheduled.finalText(); got != want {
+			t.Errorf("%q became %q, want %q", said, got, want)
+		}
+	}
+}
