@@ -10,14 +10,41 @@ import (
 // drawnText returns the paragraphs of a shape, a line each.
 func drawnText(shape *node, links relations) string {
 	var out markdown
+	var counts drawnCounts
 	for p := range shape.all("p") {
-		out.write(strings.Repeat("  ", clampLevel(p.child("pPr").number("lvl"))))
+		var line markdown
 		for run := range p.all("r", "fld", "br") {
-			out.write(drawnRun(run, links))
+			line.write(drawnRun(run, links))
+		}
+		if line.body.Len() > 0 {
+			level := clampLevel(p.child("pPr").number("lvl"))
+			out.write(strings.Repeat("  ", level) + counts.next(level, p.child("pPr", "buAutoNum")) + line.body.String())
 		}
 		out.write("\n")
 	}
 	return strings.TrimSpace(out.body.String())
+}
+
+// drawnCounts numbers the paragraphs of a shape, at each level.
+type drawnCounts [maxListLevel + 1]struct{ start, count int }
+
+// drawnNumerals gives Word's name for the start of a scheme's name, such as alphaLcParenR.
+var drawnNumerals = map[string]string{"alphaLc": "lowerLetter", "alphaUc": "upperLetter", "romanLc": "lowerRoman", "romanUc": "upperRoman"}
+
+// next returns a paragraph's number. One without, or with another start, ends the count of its level.
+func (c *drawnCounts) next(level int, numbering *node) string {
+	if numbering == nil {
+		clear(c[level:])
+		return ""
+	}
+	clear(c[level+1:])
+	start := cmp.Or(numbering.number("startAt"), 1)
+	if c[level].start != start {
+		c[level].start, c[level].count = start, 0
+	}
+	c[level].count++
+	format := drawnNumerals[text.Head(numbering.attr("type"), len("alphaLc"))]
+	return numeral(format, start+c[level].count-1) + ". "
 }
 
 func drawnRun(run *node, links relations) string {
@@ -89,8 +116,10 @@ func writeChart(chart *node, out *markdown) {
 			categories[point.attr("idx")] = text.Line(format.show(point.child("v").text(), false), 100) + " = "
 		}
 		var values []string
-		for point := range cmp.Or(series.child("val"), series.child("yVal")).all("pt") {
-			values = append(values, categories[point.attr("idx")]+numberFormat{}.show(point.child("v").text(), false))
+		figures := cmp.Or(series.child("val"), series.child("yVal"))
+		format = parseFormat(figures.find("formatCode").text())
+		for point := range figures.all("pt") {
+			values = append(values, categories[point.attr("idx")]+format.show(point.child("v").text(), false))
 		}
 		out.item(0, "-", cmp.Or(series.child("tx").find("v").text(), "Series")+": "+strings.Join(values, "; "))
 	}

@@ -18,6 +18,14 @@ type numberFormat struct {
 	// digits is the width of a code with leading zeros, such as a postcode.
 	digits   int
 	currency string
+	// before and after are words around the figure, such as its unit.
+	before, after string
+}
+
+// A cellStyle is the part of a cell's look that has a meaning.
+type cellStyle struct {
+	numberFormat
+	struck bool
 }
 
 // builtInFormat returns a code that means the same as a format which files name only by number.
@@ -37,21 +45,25 @@ func builtInFormat(id int) string {
 	return ""
 }
 
-// readFormats returns the format of each cell style.
-func readFormats(a *archive, part string) (formats []numberFormat, err error) {
+// readStyles returns the cell styles, by their number.
+func readStyles(a *archive, part string) (all []cellStyle, err error) {
 	styles, err := a.tree(part, "styleSheet")
 	custom := map[int]numberFormat{}
 	for n := range styles.child("numFmts").all("numFmt") {
 		custom[n.number("numFmtId")] = parseFormat(n.attr("formatCode"))
+	}
+	struckFonts := map[int]bool{}
+	for font := range styles.child("fonts").all("font") {
+		struckFonts[len(struckFonts)] = isOn(font.child("strike"))
 	}
 	for style := range styles.child("cellXfs").all("xf") {
 		format, ok := custom[style.number("numFmtId")]
 		if !ok {
 			format = parseFormat(builtInFormat(style.number("numFmtId")))
 		}
-		formats = append(formats, format)
+		all = append(all, cellStyle{format, struckFonts[style.number("fontId")]})
 	}
-	return formats, err
+	return all, err
 }
 
 var (
@@ -60,6 +72,9 @@ var (
 	elapsedUnit   = text.Pattern(`\[(?:h+|m+|s+)\]`)
 	// currencyMark matches [$USD-409] and signs, but not the bare locale [$-409].
 	currencyMark = text.Pattern(`\[\$([^\]-]*)[^\]]*\]|_.|(\p{Sc})`)
+	// labelled is a plain figure among words. A format that scales it, such as 0,"K", does not match.
+	labelled   = text.Pattern(`^((?:"[^"]*"|\\.| )*)[#0,.]*[#0]((?:"[^"]*"|\\.| )*)(?:_.)?(?:;|$)`)
+	labelMarks = strings.NewReplacer(`"`, "", `\`, "")
 )
 
 func parseFormat(code string) numberFormat {
@@ -77,6 +92,9 @@ func parseFormat(code string) numberFormat {
 	}
 	for _, mark := range currencyMark().FindAllStringSubmatch(code, -1) {
 		f.currency = cmp.Or(f.currency, mark[1], mark[2])
+	}
+	if label := labelled().FindStringSubmatch(code); label != nil && f.currency == "" {
+		f.before, f.after = labelMarks.Replace(label[1]), labelMarks.Replace(label[2])
 	}
 	return f
 }
@@ -108,7 +126,7 @@ func (f numberFormat) show(stored string, from1904 bool) string {
 	if n >= 0 && !strings.Contains(shown, ".") {
 		shown = strings.Repeat("0", max(0, f.digits-len(shown))) + shown
 	}
-	return strings.TrimSpace(shown + " " + f.currency)
+	return strings.TrimSpace(f.before + shown + f.after + " " + f.currency)
 }
 
 // figure writes the 15 digits that Excel keeps, and so drops the noise of binary fractions.

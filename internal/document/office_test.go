@@ -136,6 +136,12 @@ func TestWorkbook(t *testing.T) {
 func TestNumbersReadAsTheyAreMeant(t *testing.T) {
 	for _, c := range [][3]string{
 		{"dd/mm/yy", "46085", "2026-03-04"},
+		{`0.0" kg"`, "12.5", "12.5 kg"},
+		{`0\%`, "12", "12%"},
+		{`"INV-"0000`, "12", "INV-0012"},
+		{`#,##0.00\ "CHF";\-#,##0.00\ "CHF"`, "-3", "-3 CHF"},
+		{`#,##0,"K"`, "1500000", "1500000"},
+		{`0\.0000"万"`, "15000", "15000"},
 		{`yyyy"年"m"月"d"日"`, "46085", "2026-03-04"},
 		{"[$-409]m/d/yy h:mm AM/PM", "46085.5", "2026-03-04 12:00:00"},
 		{"d-mmm", "1", "1900-01-01"},
@@ -144,7 +150,7 @@ func TestNumbersReadAsTheyAreMeant(t *testing.T) {
 		{"0.0%", "0.125", "12.5%"},
 		{"00000", "1234", "01234"},
 		{"#,##0.00 [$€-407];[Red]-#,##0.00", "-1234.567", "-1234.567 €"},
-		{`0 "days"`, "3", "3"},
+		{`0 "days"`, "3", "3 days"},
 		{"0.00E+00", "1500", "1500"},
 		{"General", "0.30000000000000004", "0.3"},
 		{"General", "1234567890123456789", "1234567890123456789"},
@@ -231,4 +237,38 @@ func TestReadingEndsWithItsContext(t *testing.T) {
 	if _, err := Read(ctx, Source{Data: sampleWord().zipped(t)}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestWorkbookKeepsWhatIsCrossedOutOrDrawn(t *testing.T) {
+	file := workbookFile(`<row><c s="1"><v>20</v></c><c t="inlineStr"><is><r><rPr><strike/></rPr><t>9</t></r><r><t>8</t></r></is></c></row>`)
+	file["xl/styles.xml"] = `<styleSheet><fonts><font/><font><strike/></font></fonts><cellXfs><xf/><xf fontId="1"/></cellXfs></styleSheet>`
+	file["xl/_rels/sheet2.xml.rels"] = related("d drawing drawing.xml")
+	file["xl/drawing.xml"] = `<wsDr><sp><txBody><p><r><t>Without VAT</t></r></p></txBody></sp><pic/></wsDr>`
+	wantText(t, Source{Data: file.zipped(t)}, `## Sheet: Orders
+
+| ~~20~~ | ~~9~~8 |
+|---|---|
+
+- Text box: Without VAT
+- [picture or chart, not shown]
+
+## Sheet: 汇总 (hidden)
+
+[no cells]`)
+}
+
+func TestSlidesKeepTheirNumbersAndShares(t *testing.T) {
+	item := func(level int, numbering, s string) string {
+		return fmt.Sprintf(`<p><pPr lvl="%d"><buAutoNum %s/></pPr><r><t>%s</t></r></p>`, level, numbering, s)
+	}
+	const fromFour = `type="arabicPeriod" startAt="4"`
+	file := parts{
+		"ppt/presentation.xml":            `<presentation` + namespaces + `><sldIdLst><sldId r:id="s"/></sldIdLst></presentation>`,
+		"ppt/_rels/presentation.xml.rels": related("s slide slide.xml"),
+		"ppt/_rels/slide.xml.rels":        related("c chart chart.xml"),
+		"ppt/chart.xml":                   `<chartSpace><ser><val><formatCode>0%</formatCode><pt><v>0.25</v></pt></val></ser></chartSpace>`,
+		"ppt/slide.xml": `<sld` + namespaces + `><sp>` + item(0, fromFour, "Buy") + item(1, `type="alphaLcParenR"`, "tea") + item(0, fromFour, "Sell") +
+			item(0, `type="arabicPeriod"`, "Rest") + `</sp><chart r:id="c"/></sld>`,
+	}
+	wantText(t, Source{Data: file.zipped(t)}, "## Slide 1\n\n4. Buy\n  a. tea\n5. Sell\n1. Rest\n\n[chart]\n\n- Series: 25%")
 }

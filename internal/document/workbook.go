@@ -14,9 +14,8 @@ const maxSharedStrings = 1 << 21
 // A workbook is what the sheets of an Excel file share.
 type workbook struct {
 	*archive
-	strings []string
-	// formats are by a cell's style number.
-	formats  []numberFormat
+	strings  []string
+	styles   []cellStyle
 	from1904 bool
 }
 
@@ -33,7 +32,7 @@ func readWorkbook(a *archive, main string, out *markdown) error {
 	if err := a.each(parts.first("sharedStrings"), w.addString, "si"); err != nil {
 		return err
 	}
-	if w.formats, err = readFormats(a, parts.first("styles")); err != nil {
+	if w.styles, err = readStyles(a, parts.first("styles")); err != nil {
 		return err
 	}
 	for sheet := range root.all("sheet") {
@@ -71,7 +70,7 @@ func cellText(n *node) string {
 		case run.child("rPr", "vertAlign").attr("val") == "superscript":
 			out.WriteString(script("^", content))
 		default:
-			out.WriteString(content)
+			out.WriteString(struck(isOn(run.child("rPr", "strike")), content))
 		}
 	}
 	return escapedControl().ReplaceAllStringFunc(out.String(), func(escape string) string {
@@ -80,7 +79,7 @@ func cellText(n *node) string {
 	})
 }
 
-// sheet writes a sheet's rows as one table, and then its links and comments.
+// sheet writes a sheet's rows as one table, and then its links, comments and text boxes.
 func (w *workbook) sheet(part string, out *markdown) error {
 	links, err := w.relations(part)
 	if err != nil {
@@ -119,6 +118,17 @@ func (w *workbook) sheet(part string, out *markdown) error {
 		asides.item(0, "-", "Comment on "+n.attr("ref")+": "+oneLine(cellText(n)))
 		return nil
 	}, "comment")
+	if err != nil {
+		return err
+	}
+	err = w.each(links.first("drawing"), func(n *node) error {
+		if n.name != "sp" {
+			asides.item(0, "-", "[picture or chart, not shown]")
+		} else if said := drawnText(n, relations{}); said != "" {
+			asides.item(0, "-", "Text box: "+oneLine(said))
+		}
+		return nil
+	}, "sp", "pic", "chart")
 	out.paragraph(asides.body.String())
 	return cmp.Or(err, out.err())
 }
@@ -128,7 +138,7 @@ func (w *workbook) row(n *node) (cells []string) {
 	column := 0
 	for c := range n.all("c") {
 		column = cmp.Or(columnOf(c.attr("r")), column+1)
-		value := w.value(c)
+		value := struck(w.style(c).struck, w.value(c))
 		if value == "" || column > maxColumns {
 			continue
 		}
@@ -171,9 +181,12 @@ func (w *workbook) value(c *node) string {
 	case kind != "" && kind != "n":
 		return value
 	}
-	var format numberFormat
-	if style := c.number("s"); style >= 0 && style < len(w.formats) {
-		format = w.formats[style]
+	return w.style(c).show(value, w.from1904)
+}
+
+func (w *workbook) style(c *node) cellStyle {
+	if i := c.number("s"); i >= 0 && i < len(w.styles) {
+		return w.styles[i]
 	}
-	return format.show(value, w.from1904)
+	return cellStyle{}
 }
