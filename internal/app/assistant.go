@@ -40,7 +40,7 @@ func (a *App) handleAssistant(mux *http.ServeMux) {
 // openAssistant sets up memory, schedules and skills.
 func (a *App) openAssistant() (err error) {
 	a.memory = memory.Memory{Store: a.store}
-	a.scheduler = schedule.New(schedule.Options{Host: host{a}, Store: a.store, Logger: a.logger, InChat: host{a}.inChat})
+	a.scheduler = schedule.New(schedule.Options{Host: host{a}, Store: a.store, Logger: a.logger, Roster: host{a}})
 	a.tools.Set("assistant", append(a.memory.Tools(), a.scheduler.Tool())...)
 	a.skills, err = skills.Open(skills.Options{Dir: a.path("skills"), Tools: a.tools, Logger: a.logger,
 		Confined: func() bool { return a.sandbox.Load().Mode() != sandbox.None },

@@ -94,8 +94,8 @@ func (h host) Resolve(ctx context.Context, c toolcenter.Caller) (toolcenter.Call
 	return h.app.people.Resolve(ctx, c)
 }
 
-// inChat asks the platform whether a schedule's maker is still in its group.
-func (h host) inChat(ctx context.Context, c toolcenter.Caller) (bool, error) {
+// InChat asks the platform whether a schedule's maker is still in its group.
+func (h host) InChat(ctx context.Context, c toolcenter.Caller) (bool, error) {
 	if rules, on := maps.Collect(h.app.config.Load().Connectors.Bots)[c.Bot]; !on {
 		return true, nil // Enqueue refuses the run, and says why
 	} else if rules.Problem != "" {

@@ -28,12 +28,12 @@ func (s *Scheduler) vet(ctx context.Context, j Job) (who toolcenter.Caller, obje
 	if !s.options.Host.MayUse(who, toolName) {
 		return who, words.JobForbidden.In(who.Language, text.Code(j.Text)), nil
 	}
-	if !who.Group || s.options.InChat == nil {
+	if !who.Group || s.options.Roster == nil {
 		return who, "", nil
 	}
 	asking, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	present, unknown := s.options.InChat(asking, who)
+	present, unknown := s.options.Roster.InChat(asking, who)
 	switch {
 	case unknown == nil && present:
 		return who, "", nil

@@ -44,14 +44,20 @@ type Host interface {
 	MayUse(c toolcenter.Caller, tool string) bool
 }
 
+// A Roster knows who is in a group.
+type Roster interface {
+	// InChat asks the platform whether a caller is still in their group. Its
+	// error wraps [ErrRefused] if asking again would not help.
+	InChat(ctx context.Context, c toolcenter.Caller) (bool, error)
+}
+
 // Options are a [Scheduler]'s parts.
 type Options struct {
 	Host   Host
 	Store  *store.Store
 	Logger *slog.Logger
-	// InChat, if set, asks the platform whether a caller is still in their
-	// group. Its error wraps [ErrRefused] if asking again would not help.
-	InChat func(ctx context.Context, c toolcenter.Caller) (bool, error)
+	// Roster, if set, is asked before each run in a group.
+	Roster Roster
 }
 
 // A Scheduler holds the jobs. It is safe for concurrent use.
