@@ -172,18 +172,32 @@ func (d *Dir) change(do func() error) error {
 
 // Remove deletes a log.
 func (d *Dir) Remove(name string) error {
+	if err := d.unlink(name); err != nil {
+		return err
+	}
+	return d.Sync()
+}
+
+// RemoveAll deletes those of the logs that exist, with one sync for all.
+func (d *Dir) RemoveAll(names ...string) error {
+	var errs []error
+	for _, name := range names {
+		if err := d.unlink(name); !errors.Is(err, fs.ErrNotExist) {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(append(errs, d.Sync())...)
+}
+
+func (d *Dir) unlink(name string) error {
 	path, err := d.file(name)
 	if err != nil {
 		return err
 	}
-	err = d.change(func() error {
+	return d.change(func() error {
 		_ = os.Remove(path + tornSuffix) // most logs have none
 		return os.Remove(path)
 	})
-	if err != nil {
-		return err
-	}
-	return d.Sync()
 }
 
 // Sync makes the named logs durable. Logs that no longer exist are skipped.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 
@@ -9,11 +10,18 @@ import (
 
 	"github.com/parley/parley/internal/app"
 	"github.com/parley/parley/internal/control"
+	"github.com/parley/parley/internal/health"
+	"github.com/parley/parley/internal/store"
 )
 
 func (c *cli) doctorCommand() *cobra.Command {
-	var asJSON bool
+	var asJSON, accept bool
 	cmd := c.reading("doctor", "Check everything, and say how to mend what is wrong", func(ctx context.Context, client *control.Client, _ []string) error {
+		if accept {
+			if err := c.acceptDatabase(ctx); err != nil {
+				return err
+			}
+		}
 		hint("Checking %s; each model gets one small request...", client.Dir)
 		report := struct {
 			OK     bool        `json:"ok"`
@@ -29,7 +37,10 @@ func (c *cli) doctorCommand() *cobra.Command {
 			return nil
 		}
 		err := app.RunChecks.Stream(ctx, client, control.None{}, note)
-		if err != nil && ctx.Err() == nil {
+		var fault *store.Fault
+		if errors.As(err, &fault) {
+			err = note(app.Check{Name: health.Database, Status: app.CheckFailed, Detail: fault.Problem, Fix: fault.Cure})
+		} else if err != nil && ctx.Err() == nil {
 			err = note(app.Check{Name: "start", Status: app.CheckFailed, Detail: err.Error(), Fix: "Parley cannot start until this is mended; then run the doctor again."})
 		}
 		if err == nil && asJSON {
@@ -41,5 +52,20 @@ func (c *cli) doctorCommand() *cobra.Command {
 		return err
 	})
 	cmd.PreRun = func(*cobra.Command, []string) { c.logLevel = slog.LevelError } // the findings repeat the warnings
+	cmd.Flags().BoolVar(&accept, "accept-database", false, "go on with a database that is older, from elsewhere or missing")
 	return jsonFlag(cmd, &asJSON)
+}
+
+const checkAccess = "What was revoked or erased after the database was copied is back: check `parley token list` and `parley pair list`, and repeat any `parley forget`."
+
+func (c *cli) acceptDatabase(ctx context.Context) error {
+	o, err := c.options()
+	if err != nil {
+		return err
+	}
+	if err := app.AcceptDatabase(ctx, o); err != nil {
+		return err
+	}
+	hint("The database is accepted as it is. %s", checkAccess)
+	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/parley/parley/internal/app"
 	"github.com/parley/parley/internal/control"
+	"github.com/parley/parley/internal/text"
 )
 
 func (c *cli) forgetCommand() *cobra.Command {
@@ -18,6 +19,10 @@ func (c *cli) forgetCommand() *cobra.Command {
 			f, err := app.Forget.Call(ctx, client, args[0])
 			if err != nil {
 				return err
+			}
+			if len(f.Unclaimed) > 0 {
+				hint("Warning: the database does not know the owners of %s, such as %s. Any of theirs among those remain; `parley sessions delete` removes one.",
+					text.Count(len(f.Unclaimed), "private conversation"), harmless(f.Unclaimed[0]))
 			}
 			if asJSON {
 				return printJSON(f)

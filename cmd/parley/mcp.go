@@ -25,9 +25,16 @@ func (c *cli) mcpCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return printList(servers, asJSON, "NAME STATE TOOLS TARGET PROBLEM", func(s mcpclient.Status) []string {
-			return []string{s.Name, s.State, strconv.Itoa(s.ToolCount), s.Target, s.Error}
-		})
+		problem, err := app.ServersProblem.Call(ctx, client, control.None{})
+		if err == nil && (problem == "" || len(servers) > 0) { // those of the last good file are still in use
+			err = printList(servers, asJSON, "NAME STATE TOOLS TARGET PROBLEM", func(s mcpclient.Status) []string {
+				return []string{s.Name, s.State, strconv.Itoa(s.ToolCount), s.Target, s.Error}
+			})
+		}
+		if problem != "" {
+			return errors.New("mcp.json is not in force: " + harmless(problem))
+		}
+		return err
 	})
 	test := c.changing("test NAME", "Connect to a server and list its tools", func(ctx context.Context, client *control.Client, args []string) error {
 		return testServer(ctx, client, args[0], asJSON)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -9,14 +10,17 @@ import (
 	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/internal/app"
 	"github.com/parley/parley/internal/control"
+	"github.com/parley/parley/internal/health"
 )
 
 func (c *cli) statusCommand() *cobra.Command {
 	var asJSON bool
-	return jsonFlag(c.reading("status", "Show the running server's connectors and queue", func(ctx context.Context, client *control.Client, _ []string) error {
+	return jsonFlag(c.reading("status", "Show the running server's connectors and queue, and what is stuck or failing", func(ctx context.Context, client *control.Client, _ []string) error {
 		client.Start = nil
 		s, err := app.GetStatus.Call(ctx, client, control.None{})
-		if err != nil {
+		if errors.Is(err, control.ErrNoServer) {
+			return errors.Join(err, printStoredTroubles(ctx, client.Dir, asJSON))
+		} else if err != nil {
 			return err
 		}
 		if asJSON {
@@ -26,9 +30,25 @@ func (c *cli) statusCommand() *cobra.Command {
 		for _, problem := range s.ConfigProblems {
 			fmt.Println("Not applied:", problem)
 		}
+		printTroubles(s.Troubles)
 		fmt.Println()
 		return printList(s.Connectors, false, "CONNECTOR STATE SINCE LAST-ERROR", func(c connectors.Status) []string {
 			return []string{c.Name, c.State, minute(c.Since), c.LastError}
 		})
 	}), &asJSON)
+}
+
+func printStoredTroubles(ctx context.Context, dir string, asJSON bool) error {
+	troubles := app.StoredTroubles(ctx, dir)
+	if asJSON && len(troubles) > 0 {
+		return printJSON(app.Status{Dir: dir, Connectors: []connectors.Status{}, Troubles: troubles})
+	}
+	printTroubles(troubles)
+	return nil
+}
+
+func printTroubles(troubles []health.Trouble) {
+	for _, t := range troubles {
+		fmt.Printf("Needs attention: %s\n  %s\n", harmless(t.Summary), t.Fix)
+	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/health"
 	"github.com/parley/parley/internal/store"
 )
 
@@ -21,6 +22,7 @@ const daysPlotted = 30
 type overview struct {
 	connectors       []connectorRow
 	problems         []string
+	troubles         []health.Trouble
 	running, waiting int
 	model            string
 	offline          bool
@@ -50,6 +52,9 @@ func (c *Console) overview(r request) (templ.Component, error) {
 	o := overview{connectors: c.connectorRows(), problems: c.options.Admin.ConfigProblems(), model: cmp.Or(first.Model, first.Provider),
 		offline: first.Protocol == config.Offline, version: c.version(config.ConnectorsFile), agentVersion: c.version(config.AgentFile)}
 	o.running, o.waiting = c.options.Agent.Load()
+	if c.options.Troubles != nil {
+		o.troubles = c.options.Troubles(r.Context())
+	}
 	sums, err := c.options.Store.Usage(r.Context(), store.UsageQuery{Days: daysPlotted, By: "day"})
 	for ago := daysPlotted - 1; ago >= 0; ago-- {
 		day := store.UsageSum{Key: time.Now().UTC().AddDate(0, 0, -ago).Format(time.DateOnly)}

@@ -22,6 +22,7 @@ import (
 	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/internal/access"
 	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/health"
 	"github.com/parley/parley/internal/history"
 	"github.com/parley/parley/internal/listen"
 	"github.com/parley/parley/internal/store"
@@ -64,6 +65,10 @@ type Options struct {
 	Logger     *slog.Logger
 	// Metrics needs a token, and FeishuCallback no sign-in.
 	Metrics, FeishuCallback http.Handler
+	// Troubles, if set, lists what is not getting done.
+	Troubles func(context.Context) []health.Trouble
+	// Withdraw, if set, runs each change that may take away access.
+	Withdraw func(ctx context.Context, change func() error) error
 }
 
 // A Console holds who is signed in. It outlives any one listener.
@@ -113,7 +118,7 @@ func (c *Console) Serve(ctx context.Context, l net.Listener, settings config.Web
 		"GET /servers": c.serversPage, "POST /servers": c.addServer, "GET /server": c.serverPage, "POST /server": c.changeServer,
 		"GET /assistants": c.assistantsPage, "POST /assistants": c.saveAssistant,
 		"GET /conversations": c.conversationsPage, "GET /conversation": c.conversationPage, "GET /conversation/export": c.export,
-		"GET /people": c.peoplePage, "POST /people": c.changePeople,
+		"GET /people": c.peoplePage, "POST /people": c.withdrawing(c.changePeople),
 	} {
 		mux.Handle(pattern, c.signedIn(true, h))
 	}
@@ -122,6 +127,19 @@ func (c *Console) Serve(ctx context.Context, l net.Listener, settings config.Web
 		_ = protection.AddTrustedOrigin(settings.PublicURL) // one with a path is covered by the browser's own header
 	}
 	return listen.Serve(ctx, l, listen.Guard(settings.Listener, protection.Handler(c.harden(mux))))
+}
+
+func (c *Console) withdrawing(h handler) handler {
+	if c.options.Withdraw == nil {
+		return h
+	}
+	return func(r request) (page templ.Component, err error) {
+		err = c.options.Withdraw(r.Context(), func() (err error) {
+			page, err = h(r)
+			return err
+		})
+		return page, err
+	}
 }
 
 func (c *Console) harden(next http.Handler) http.Handler {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -25,6 +26,7 @@ import (
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/container"
 	"github.com/parley/parley/internal/control"
+	"github.com/parley/parley/internal/durable"
 	"github.com/parley/parley/internal/history"
 	"github.com/parley/parley/internal/listen"
 	"github.com/parley/parley/internal/metrics"
@@ -49,7 +51,11 @@ type Options struct {
 	Log      io.Writer
 	LogLevel slog.Level
 	LogJSON  bool
+	// brief means that the app serves one command, which may need the reserve even to open the database.
+	brief bool
 }
+
+const databaseName = "parley.db"
 
 // DataDir picks the data directory, given the value of --data.
 func DataDir(flag string, env config.Env) (string, error) {
@@ -81,6 +87,7 @@ type App struct {
 	asking   control.Gate
 
 	store      *store.Store
+	reserve    durable.Reserve
 	people     *access.People
 	history    *history.Index
 	workspaces workspace.Dir
@@ -170,7 +177,7 @@ func Open(ctx context.Context, o Options, patience time.Duration) (_ *App, err e
 		return nil, fmt.Errorf("the control socket cannot be opened: %w", err)
 	}
 	a.closers = append(a.closers, func() error { cleanUp(); return nil })
-	a.run("the control socket", func(ctx context.Context) error { return listen.Serve(ctx, l, a.controlHandler()) })
+	a.run("the control socket", func(ctx context.Context) error { return listen.ServeOperator(ctx, l, a.controlHandler()) })
 	a.run("the config watcher", func(ctx context.Context) error { return config.Watch(ctx, a.watchedPaths, a.reload) })
 	return a, nil
 }
@@ -201,9 +208,15 @@ func (a *App) run(what string, work func(ctx context.Context) error) {
 func (a *App) openState(ctx context.Context) (err error) {
 	a.box.Key, _ = a.options.Env("PARLEY_SECRET_KEY")
 	a.box.Path = a.path("secret.key")
-	if a.store, err = store.Open(ctx, a.path("parley.db"), a.logger); err != nil {
+	a.reserve.Path = a.path("reserve")
+	if free, unknown := durable.Free(a.path()); a.options.brief && unknown == nil && free < durable.ReserveBytes {
+		refill := a.reserve.Spend()
+		a.closers = append(a.closers, func() error { refill(); return nil })
+	}
+	if a.store, err = store.Open(ctx, a.path(databaseName), a.logger); err != nil {
 		return a.blameDisk(err)
 	}
+	_ = a.reserve.Fill() // the doctor reports a disk that has no room for it
 	a.closers = append(a.closers, a.store.Close)
 	if a.people, err = access.Open(ctx, a.store); err != nil {
 		return err
@@ -219,7 +232,7 @@ func (a *App) startPipeline(ctx context.Context) (err error) {
 	a.openChildren()
 	a.supervisor = connectors.NewSupervisor(connectors.SupervisorOptions{Logger: a.logger})
 	a.hub = connectors.NewHub(connectors.HubOptions{Store: a.store, Leftovers: a.store, People: a.people, Workspaces: a.workspaces, Logger: a.logger,
-		Undelivered: func(key string, err error) { a.scheduler.Undelivered(key, err) }})
+		Delayed: a.sendDelayed, Undelivered: func(key string, err error) { a.scheduler.Undelivered(key, err) }})
 	a.tools = toolcenter.New(toolcenter.Options{Logger: a.logger, Redact: a.redactor.Redact, Audit: a.audit, Resolve: a.people.Resolve,
 		Ask: func(ctx context.Context, q toolcenter.Question) (toolcenter.Answer, error) {
 			return a.agent.Ask(ctx, q)
@@ -241,12 +254,15 @@ func (a *App) startPipeline(ctx context.Context) (err error) {
 		Logger: a.logger, Redact: a.redactor.Redact,
 		Prepare: a.servers.Prepare, Zone: host{a}.Zone,
 		Commands: a.commands(), Recall: a.recall, Instructions: a.skills.Instructions, Finished: a.turnFinished,
-		Spent: func(model string, u sessions.Usage) { a.metrics.Tokens(model, u) },
+		Called: a.modelCalled,
+		Spent:  func(model string, u sessions.Usage) { a.metrics.Tokens(model, u) },
 	}, a.agentSettings())
 	if err != nil {
 		return err
 	}
-	a.metrics = metrics.New(metrics.Sources{Load: a.agent.Load, Connectors: a.supervisor.Statuses})
+	a.metrics = metrics.New(metrics.Sources{Load: a.agent.Load, Connectors: a.supervisor.Statuses, Troubles: a.troubles,
+		FreeBytes: func() (uint64, error) { return durable.Free(a.path()) },
+		Models:    func() []string { return slices.Collect(maps.Keys(a.config.Load().Agent.Models)) }})
 	a.openConsole()
 	a.apply(config.Files...)
 	return nil
@@ -270,10 +286,12 @@ func (a *App) audit(r toolcenter.Record) {
 func (a *App) Serve() {
 	a.reloading.Lock()
 	defer a.reloading.Unlock()
+	a.store.Mark(a.ctx)
 	a.serving.Store(true)
 	a.applyConnectors()
 	a.servers.Serve()
 	a.run("the container sweep", a.sweep)
+	a.run("tending the data directory", a.tend)
 	a.agent.Resume()
 	a.run("the scheduler", a.scheduler.Run)
 	a.run("waiting for consents", a.feishu.Resume)

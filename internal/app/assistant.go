@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"math"
 	"net/http"
 	"strings"
 	"time"
@@ -17,7 +15,6 @@ import (
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/internal/text"
 	"github.com/parley/parley/internal/words"
-	"github.com/parley/parley/mcpserver"
 	"github.com/parley/parley/toolcenter"
 	"github.com/parley/parley/toolcenter/memory"
 	"github.com/parley/parley/toolcenter/schedule"
@@ -32,9 +29,9 @@ const (
 
 func (a *App) handleAssistant(mux *http.ServeMux) {
 	ImportMemory.Handle(mux, a.importMemory)
-	Forget.Handle(mux, a.forget)
+	Forget.Handle(mux, withdrawing(a, a.forget))
 	ListSchedules.Handle(mux, a.listSchedules)
-	RemoveSchedule.Handle(mux, a.removeSchedule)
+	RemoveSchedule.Handle(mux, withdrawing(a, a.removeSchedule))
 }
 
 // openAssistant sets up memory, schedules and skills.
@@ -153,38 +150,4 @@ func (a *App) importMemory(ctx context.Context, in MemoryFile) (result Imported,
 		result.Added, err = a.memory.Save(ctx, toolcenter.Caller{Person: person}, notes...)
 	}
 	return result, err
-}
-
-// Forgotten says what was erased of a person, and which shared conversations still hold their words.
-type Forgotten struct {
-	Person   string   `json:"person"`
-	Sessions int      `json:"sessions"`
-	Groups   []string `json:"groupsRemaining"`
-	store.Erased
-}
-
-func (a *App) forget(ctx context.Context, ref string) (f Forgotten, err error) {
-	if f.Person, err = a.personOf(ctx, ref); err != nil || f.Person == "" {
-		return f, errors.Join(err, errors.New("nothing was erased"))
-	}
-	identities, err := a.people.Find(ctx, f.Person)
-	if err != nil {
-		return f, err
-	}
-	// Jobs go first, so that none writes to a session after it is gone.
-	if err = a.scheduler.Exclusive(func() (err error) { f.Erased, err = a.store.ErasePerson(ctx, f.Person); return err }); err != nil {
-		return f, err
-	}
-	own, err := a.history.List(ctx, store.SessionQuery{Owner: f.Person, Limit: math.MaxInt32})
-	for _, session := range own {
-		err = errors.Join(err, a.erase(ctx, session.Name))
-	}
-	for _, known := range identities {
-		err = errors.Join(err, a.erase(ctx, mcpserver.Workspace(known.Identity)))
-	}
-	if f.Sessions, err = len(own), errors.Join(err, a.store.Scrub(ctx)); err != nil {
-		return f, fmt.Errorf("not everything was erased; run this again once the cause is gone: %w", err)
-	}
-	f.Groups, err = a.store.GroupsOf(ctx, f.Person)
-	return f, err
 }

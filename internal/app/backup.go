@@ -10,6 +10,7 @@ import (
 
 	"github.com/parley/parley/internal/backup"
 	"github.com/parley/parley/internal/control"
+	"github.com/parley/parley/internal/store"
 )
 
 // Backup streams an archive of the data directory.
@@ -27,11 +28,16 @@ func (a *App) backup(ctx context.Context, _ control.None, send func(BackupPart) 
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	snapshot := filepath.Join(scratch, "parley.db")
-	if err := a.store.Snapshot(ctx, snapshot); err != nil {
+	snapshot := filepath.Join(scratch, databaseName)
+	if err := a.store.Snapshot(ctx, snapshot); errors.As(err, new(*store.Fault)) {
+		return err
+	} else if err != nil {
 		return fmt.Errorf("the database could not be copied within %s, which needs room for it: %w", a.options.Dir, err)
 	}
 	chunks := bufio.NewWriterSize(sender(func(data []byte) error { return send(BackupPart{Data: data}) }), 256<<10)
 	warn := func(warning string) { _ = send(BackupPart{Warning: warning}) } // the next chunk would fail too
+	if fault := a.store.Verify(ctx); fault != nil {
+		warn("this backup has the whole database, but " + fault.Error())
+	}
 	return errors.Join(backup.Write(chunks, a.options.Dir, snapshot, warn), chunks.Flush())
 }

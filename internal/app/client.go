@@ -3,10 +3,13 @@ package app
 import (
 	"context"
 	"errors"
+	"path/filepath"
 	"sync"
 	"time"
 
 	"github.com/parley/parley/internal/control"
+	"github.com/parley/parley/internal/secret"
+	"github.com/parley/parley/internal/store"
 )
 
 // Connect returns a client of the data directory. When no other process holds
@@ -16,6 +19,7 @@ func Connect(o Options) (client *control.Client, release func() error) {
 		mu  sync.Mutex
 		own *App
 	)
+	o.brief = true
 	client = &control.Client{Dir: o.Dir, Start: func(ctx context.Context) (err error) {
 		mu.Lock()
 		defer mu.Unlock()
@@ -37,4 +41,14 @@ func Connect(o Options) (client *control.Client, release func() error) {
 		own.asking.Shut() // other commands may be using this process as their server
 		return own.Close(context.Background())
 	}
+}
+
+// AcceptDatabase makes a data directory go on with the database that it has now, or with an empty one.
+func AcceptDatabase(ctx context.Context, o Options) error {
+	unlock, err := Lock(ctx, o.Dir, time.Second)
+	if err != nil {
+		return err
+	}
+	err = store.Adopt(ctx, filepath.Join(o.Dir, databaseName), newLogger(o, new(secret.Redactor)))
+	return errors.Join(err, unlock())
 }

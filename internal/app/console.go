@@ -16,7 +16,8 @@ const ConsoleLink control.Op[control.None, string] = "console"
 func (a *App) openConsole() {
 	a.console = web.New(web.Options{Admin: admin{a}, Agent: a.agent, People: a.people, Store: a.store, History: a.history,
 		Servers: a.servers, Schedules: a.scheduler, Skills: a.skills, Workspaces: a.workspaces,
-		Redact: a.redactor.Redact, Logger: a.logger, Metrics: a.metrics, FeishuCallback: a.feishu})
+		Redact: a.redactor.Redact, Logger: a.logger, Metrics: a.metrics, FeishuCallback: a.feishu,
+		Troubles: a.troubles, Withdraw: a.withdraw})
 }
 
 // ConsoleLink returns an address that signs the operator in once.

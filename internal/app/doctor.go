@@ -13,6 +13,8 @@ import (
 	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/control"
+	"github.com/parley/parley/internal/durable"
+	"github.com/parley/parley/internal/health"
 	"github.com/parley/parley/internal/listen"
 	"github.com/parley/parley/internal/sandbox"
 	"github.com/parley/parley/internal/text"
@@ -39,9 +41,10 @@ type Check struct {
 
 type doctor struct {
 	*App
-	ctx    context.Context
-	config *config.Config
-	report func(Check)
+	ctx      context.Context
+	config   *config.Config
+	troubles []health.Trouble
+	report   func(Check)
 }
 
 // judge reports a failure with its fix, or else that all is well.
@@ -55,11 +58,11 @@ func (d doctor) judge(name, well string, err error, fix string) {
 
 func (a *App) runChecks(ctx context.Context, _ control.None, send func(Check) error) error {
 	a.reload()
-	d := doctor{a, ctx, a.config.Load(), func(c Check) {
+	d := doctor{a, ctx, a.config.Load(), a.troubles(ctx), func(c Check) {
 		c.Detail = a.redactor.Redact(c.Detail)
 		_ = send(c) // a command that has gone ends the context
 	}}
-	for _, check := range []func(){d.checkConfig, d.checkFiles, d.checkPorts, d.checkModels, d.checkBots, d.checkServers, d.checkConfinement} {
+	for _, check := range []func(){d.checkConfig, d.checkFiles, d.checkDatabase, d.checkPorts, d.checkOutbox, d.checkModels, d.checkBots, d.checkServers, d.checkConfinement} {
 		if check(); ctx.Err() != nil {
 			break
 		}
@@ -83,7 +86,7 @@ func (d doctor) checkConfig() {
 
 func (d doctor) checkFiles() {
 	var open []string
-	paths := []string{d.path(), d.path("parley.db"), d.path("secret.key"), d.path("sessions"), d.path("workspaces")}
+	paths := []string{d.path(), d.path(databaseName), d.path("secret.key"), d.path("sessions"), d.path("workspaces")}
 	for _, file := range config.Files {
 		paths = append(paths, d.configPath(file))
 	}
@@ -102,7 +105,7 @@ func (d doctor) checkFiles() {
 	d.report(check)
 
 	const least = 200 << 20
-	free, err := freeBytes(d.path())
+	free, err := durable.Free(d.path())
 	if err == nil && free < least {
 		err = fmt.Errorf("only %d MiB are free", free>>20)
 	}
@@ -111,10 +114,56 @@ func (d doctor) checkFiles() {
 
 // blameDisk names a full disk, which SQLite may report as any I/O error.
 func (a *App) blameDisk(err error) error {
-	if free, unknown := freeBytes(a.path()); unknown == nil && free < 1<<20 {
+	if free, unknown := durable.Free(a.path()); unknown == nil && free < 1<<20 {
 		return fmt.Errorf("the disk that holds %s is full; free some space (%w)", a.path(), err)
 	}
 	return err
+}
+
+// reportTroubles reports those of one part, or else that all is well.
+func (d doctor) reportTroubles(part, well string) {
+	found := false
+	for _, t := range d.troubles {
+		if t.Part == part {
+			found = true
+			d.report(Check{part, CheckFailed, t.Summary, t.Fix})
+		}
+	}
+	if !found {
+		d.report(Check{part, CheckOK, well, ""})
+	}
+}
+
+func (d doctor) checkOutbox() { d.reportTroubles(health.Outbox, "no reply is stuck") }
+
+func (d doctor) checkDatabase() {
+	d.reportTroubles(health.Database, d.path(databaseName))
+	if names, err := d.unclaimedSessions(d.ctx); err != nil {
+		d.report(Check{"sessions", CheckFailed, err.Error(), "Check the disk, and the folder " + d.path("sessions")})
+	} else if len(names) > 0 {
+		d.report(Check{"sessions", CheckWarn, fmt.Sprintf("the database does not know the owners of %s, such as %s, so `parley forget` cannot find them",
+			text.Count(len(names), "private conversation"), names[0]), "If parley.db was lost or replaced, put it back. Otherwise remove them with: parley sessions delete NAME"})
+	}
+}
+
+// checkCalls reports a model's failures in real turns. That it answers the
+// doctor ends an outage or a denial, but not its refusal of real prompts.
+func (d doctor) checkCalls(name string, answers bool) {
+	const unluckyRefusals = 2 // one person's message can cause this many
+	for _, t := range d.troubles {
+		if t.Part != health.Model || t.Name != name {
+			continue
+		}
+		check := Check{"model " + name, CheckFailed, t.Summary, t.Fix}
+		switch {
+		case answers && t.Cause != health.Refused:
+			d.store.NoteModelWorks(name)
+			check = Check{check.Name, CheckWarn, "until this check, " + t.Summary, ""}
+		case answers && t.Count <= unluckyRefusals:
+			check.Status = CheckWarn
+		}
+		d.report(check)
+	}
 }
 
 func (d doctor) checkPorts() {
@@ -149,7 +198,9 @@ func (d doctor) checkModels() {
 		if m := d.config.Agent.Models[name]; m.Protocol == config.Offline {
 			d.report(Check{"model", CheckWarn, "there is none, so an offline stand-in answers", "Run: parley setup"})
 		} else {
-			d.judge("model "+name, m.Provider+" "+m.Model+" answers", d.checkModel(d.ctx, m), "Check its key, model name and base URL in agent.json, or run: parley setup")
+			err := d.checkModel(d.ctx, m)
+			d.judge("model "+name, m.Provider+" "+m.Model+" answers", err, "Check its key, model name and base URL in agent.json, or run: parley setup")
+			d.checkCalls(name, err == nil)
 		}
 		if m := d.config.Agent.Models[name]; m.KnownContextTokens > 0 {
 			d.report(Check{"model " + name, CheckWarn, fmt.Sprintf("it can hold %d tokens, but conversations are compacted to fit %d", m.KnownContextTokens, m.ContextTokens),

@@ -23,6 +23,8 @@ const (
 	StopServer   control.Op[string, control.None]             = "mcp/stop"
 	AddServers   control.Op[NewServers, Added]                = "mcp/add"
 	RemoveServer control.Op[string, control.None]             = "mcp/remove"
+	// ServersProblem says why mcp.json is not in force, if it is not.
+	ServersProblem control.Op[control.None, string] = "mcp/problem"
 
 	CallbackPort control.Op[string, int] = "mcp/callback-port"
 	// Login sends the address to visit, and ends when FinishLogin has been given the browser's.
@@ -38,6 +40,11 @@ func (a *App) handleMCP(mux *http.ServeMux) {
 	ListServers.Handle(mux, func(context.Context, control.None) ([]mcpclient.Status, error) {
 		a.reload()
 		return a.servers.List(""), nil
+	})
+	ServersProblem.Handle(mux, func(context.Context, control.None) (string, error) {
+		a.reloading.Lock()
+		defer a.reloading.Unlock()
+		return a.redactor.Redact(a.files[config.MCPFile].problem), nil
 	})
 	TestServer.Handle(mux, func(ctx context.Context, name string) (mcpclient.Status, error) {
 		a.reload() // the file may have been saved a moment ago

@@ -10,6 +10,7 @@ import (
 	"github.com/parley/parley/internal/access"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/control"
+	"github.com/parley/parley/internal/health"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/sessions"
 )
@@ -50,20 +51,20 @@ func (a *App) controlHandler() http.Handler {
 
 	CreateToken.Handle(mux, a.createToken)
 	ListTokens.Handle(mux, func(ctx context.Context, _ control.None) ([]store.Token, error) { return a.store.Tokens(ctx) })
-	RevokeToken.Handle(mux, func(ctx context.Context, name string) (control.None, error) {
+	RevokeToken.Handle(mux, withdrawing(a, func(ctx context.Context, name string) (control.None, error) {
 		return control.None{}, a.people.RevokeToken(ctx, name)
-	})
+	}))
 
 	ListPeople.Handle(mux, a.listPeople)
 	ApprovePairing.Handle(mux, a.approvePairing)
 	LinkPeople.Handle(mux, a.linkPeople)
-	RevokePairing.Handle(mux, a.people.Revoke)
+	RevokePairing.Handle(mux, withdrawing(a, a.people.Revoke))
 	Unblock.Handle(mux, a.people.Unblock)
 
 	ListSessions.HandleStream(mux, a.listSessions)
 	ReadSession.HandleStream(mux, a.readSession)
 	ExportSession.HandleStream(mux, a.exportSession)
-	DeleteSession.Handle(mux, a.deleteSession)
+	DeleteSession.Handle(mux, withdrawing(a, a.deleteSession))
 
 	ListQuestions.HandleStream(mux, a.listQuestions)
 	AnswerQuestion.Handle(mux, a.answerQuestion)
@@ -90,6 +91,7 @@ type Status struct {
 	ConfigProblems []string            `json:"configProblems,omitempty"`
 	Running        int                 `json:"runningTurns"`
 	Waiting        int                 `json:"waitingMessages"`
+	Troubles       []health.Trouble    `json:"troubles,omitempty"`
 	// OwnerCode is set while no bot has an owner.
 	OwnerCode string `json:"-"`
 }
@@ -124,6 +126,7 @@ func (a *App) Status(ctx context.Context) (s Status, err error) {
 	_, skipped := a.skills.All()
 	s.ConfigProblems = slices.Concat(s.ConfigProblems, a.idleRules(ctx), skipped)
 	s.Running, s.Waiting = a.agent.Load()
+	s.Troubles = a.troubles(ctx)
 	s.OwnerCode, err = a.people.OwnerCode(ctx)
 	return s, err
 }

@@ -16,8 +16,6 @@ import (
 	"github.com/parley/parley/internal/history"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/sessions"
-	"github.com/parley/parley/toolcenter"
-	"github.com/parley/parley/toolcenter/memory"
 )
 
 // cliChannel is the channel of `parley ask` and `parley chat`.
@@ -155,21 +153,4 @@ func (a *App) deleteSession(ctx context.Context, ref string) (string, error) {
 		return "", err
 	}
 	return name, a.erase(ctx, name)
-}
-
-// erase removes a conversation's log, workspace and rows.
-func (a *App) erase(ctx context.Context, name string) error {
-	return a.agent.Exclusive(name, func() error {
-		// The rows go first: a crash in between must not restore lines to a deleted log.
-		if err := a.store.DeleteSession(ctx, name); err != nil {
-			return err
-		}
-		if err := a.history.Logs.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		if _, err := a.store.Notes(memory.Scope(toolcenter.Caller{Group: true, Conversation: name})).Clear(ctx); err != nil {
-			return err
-		}
-		return errors.Join(a.servers.Forget(ctx, name), a.workspaces.Remove(name))
-	})
 }

@@ -52,13 +52,23 @@ func Bind(addr string) (net.Listener, error) {
 
 // Serve answers on l until ctx ends.
 func Serve(ctx context.Context, l net.Listener, h http.Handler) error {
+	return serve(ctx, patientListener{Listener: l}, h)
+}
+
+// ServeOperator is [Serve] for the operator's own commands, whose output may
+// wait in a pager. One that stops reading is dropped only once ctx has ended.
+func ServeOperator(ctx context.Context, l net.Listener, h http.Handler) error {
+	return serve(ctx, patientListener{l, ctx}, h)
+}
+
+func serve(ctx context.Context, l patientListener, h http.Handler) error {
 	server := &http.Server{
 		Handler: h, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: readTimeout, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog:    slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 		BaseContext: func(net.Listener) context.Context { return context.WithValue(context.Background(), closingKey{}, ctx) },
 	}
 	served := make(chan error, 1)
-	go func() { served <- server.Serve(netutil.LimitListener(patientListener{l}, maxConnections)) }()
+	go func() { served <- server.Serve(netutil.LimitListener(l, maxConnections)) }()
 	select {
 	case err := <-served:
 		return errors.Join(err, server.Close())
@@ -75,22 +85,32 @@ func Serve(ctx context.Context, l net.Listener, h http.Handler) error {
 	return nil
 }
 
-type patientListener struct{ net.Listener }
+type patientListener struct {
+	net.Listener
+	grace context.Context // if set, writes have no deadline until it ends
+}
 
 func (l patientListener) Accept() (net.Conn, error) {
 	c, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	return patientConn{c}, nil
+	return patientConn{c, l.grace}, nil
 }
 
 // A patientConn gives each write its own deadline: a response may last for
 // hours, but a client that stops reading is dropped.
-type patientConn struct{ net.Conn }
+type patientConn struct {
+	net.Conn
+	grace context.Context
+}
 
 func (c patientConn) Write(p []byte) (int, error) {
-	if err := c.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
+	setDeadline := func() error { return c.SetWriteDeadline(time.Now().Add(writeTimeout)) }
+	if c.grace != nil && c.grace.Err() == nil {
+		stop := context.AfterFunc(c.grace, func() { _ = setDeadline() }) // it fails only if the write does too
+		defer stop()
+	} else if err := setDeadline(); err != nil {
 		return 0, err
 	}
 	return c.Conn.Write(p)

@@ -152,3 +152,28 @@ func TestLongAnswerOutlastsTheDeadlines(t *testing.T) {
 		wantOK(t, c, "/long")
 	})
 }
+
+func TestAnOperatorsPagerIsWaitedForUntilTheStop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := &pipeListener{conns: make(chan net.Conn), closed: make(chan struct{})}
+		ctx, stop := context.WithCancel(t.Context())
+		served := make(chan error)
+		go func() {
+			served <- ServeOperator(ctx, l, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok") }))
+		}()
+		client, dropped := l.dial()
+		_, _ = io.WriteString(client, "GET / HTTP/1.1\r\nHost: x\r\n\r\n")
+		time.Sleep(time.Hour)
+		if dropped.Err() != nil {
+			t.Error("a reader that paused was dropped")
+		}
+		stop()
+		time.Sleep(writeTimeout + time.Second)
+		if dropped.Err() == nil {
+			t.Error("a reader that paused holds up the stop")
+		}
+		if err := <-served; err != nil {
+			t.Error(err)
+		}
+	})
+}

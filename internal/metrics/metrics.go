@@ -2,6 +2,7 @@
 package metrics
 
 import (
+	"context"
 	"io"
 	"net/http"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/VictoriaMetrics/metrics"
 
 	"github.com/parley/parley/connectors"
+	"github.com/parley/parley/internal/health"
 	"github.com/parley/parley/sessions"
 )
 
@@ -18,6 +20,9 @@ import (
 type Sources struct {
 	Load       func() (running, waiting int)
 	Connectors func() []connectors.Status
+	FreeBytes  func() (uint64, error)
+	Models     func() []string
+	Troubles   func(context.Context) []health.Trouble
 }
 
 // Metrics holds the counters, and serves them. It is safe for concurrent use.
@@ -34,6 +39,12 @@ var help = map[string]string{
 	"parley_tokens_total":          "Tokens that models used; input includes cached.",
 	"parley_tool_calls_total":      "Tool calls; those of all MCP servers count as mcp.",
 	"parley_connector_up":          "1 if the connector can receive.",
+	"parley_outbox_stuck_replies":  "Replies that a bot has not been able to send.",
+	"parley_outbox_stuck_seconds":  "The age of a bot's oldest stuck reply.",
+	"parley_model_failed_calls":    "A model's calls that have failed since the last that worked.",
+	"parley_model_failing_seconds": "The age of the first of a model's failed calls.",
+	"parley_disk_free_bytes":       "Room on the disk that holds the data directory.",
+	"parley_database_ok":           "1 if the database can be read, and its files are in place.",
 }
 
 var turnSeconds = metrics.ExponentialBuckets(0.125, 2, 13)
@@ -81,11 +92,12 @@ func (m *Metrics) Call(tool, outcome string) {
 	m.add(1, "parley_tool_calls_total", label("outcome", outcome), label("tool", tool))
 }
 
-func (m *Metrics) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+func (m *Metrics) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 	var own strings.Builder
 	m.counted.WritePrometheus(&own)
 	m.writeGauges(&own)
+	m.writeTroubles(r.Context(), &own)
 	for line := range strings.Lines(own.String()) {
 		if name, ok := strings.CutPrefix(strings.TrimSpace(line), "# HELP "); ok { // which the library leaves empty
 			line = "# HELP " + name + " " + help[name] + "\n"
@@ -101,9 +113,43 @@ func (m *Metrics) writeGauges(w io.Writer) {
 	running, waiting := m.sources.Load()
 	gauges.NewGauge("parley_turns_running", nil).Set(float64(running))
 	gauges.NewGauge("parley_queue_depth", nil).Set(float64(waiting))
+	if free, err := m.sources.FreeBytes(); err == nil {
+		gauges.NewGauge("parley_disk_free_bytes", nil).Set(float64(free))
+	}
 	for _, c := range m.sources.Connectors() {
 		if up := gauges.GetOrCreateGauge(series("parley_connector_up", label("connector", c.Name)), nil); c.State == connectors.Running {
 			up.Set(1)
+		}
+	}
+	gauges.WritePrometheus(w)
+}
+
+// writeTroubles has a count for every bot and model, and an age and cause for those in trouble.
+func (m *Metrics) writeTroubles(ctx context.Context, w io.Writer) {
+	gauges := metrics.NewSet()
+	set := func(value int, name string, labels ...string) {
+		gauges.GetOrCreateGauge(series(name, labels...), nil).Set(float64(value))
+	}
+	for _, c := range m.sources.Connectors() {
+		if isBot := strings.Contains(c.Name, ":"); isBot {
+			set(0, "parley_outbox_stuck_replies", label("connector", c.Name))
+		}
+	}
+	for _, name := range m.sources.Models() {
+		set(0, "parley_model_failed_calls", label("model", name))
+	}
+	databaseOK := gauges.NewGauge("parley_database_ok", nil)
+	databaseOK.Set(1)
+	for _, t := range m.sources.Troubles(ctx) {
+		switch cause := label("cause", t.Cause); t.Part {
+		case health.Outbox:
+			set(t.Count, "parley_outbox_stuck_replies", label("connector", t.Name))
+			set(t.AgeSeconds, "parley_outbox_stuck_seconds", cause, label("connector", t.Name))
+		case health.Model:
+			set(t.Count, "parley_model_failed_calls", label("model", t.Name))
+			set(t.AgeSeconds, "parley_model_failing_seconds", cause, label("model", t.Name))
+		case health.Database:
+			databaseOK.Set(0)
 		}
 	}
 	gauges.WritePrometheus(w)

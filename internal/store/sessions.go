@@ -79,13 +79,3 @@ func (s *Store) Sessions(ctx context.Context, q SessionQuery) ([]Session, error)
 	}
 	return all(ctx, s, sessionFields, selectSessions+where+` ORDER BY seq DESC LIMIT ?`, append(args, q.Limit)...)
 }
-
-// DeleteSession removes what the database holds of a conversation's content.
-func (s *Store) DeleteSession(ctx context.Context, name string) error {
-	return s.writer.do(ctx, func(t *tx) {
-		t.exec(`DELETE FROM sessions WHERE name = ?`, name)
-		t.exec(`DELETE FROM vacated WHERE name = ?`, name)
-		t.exec(`UPDATE inbox SET state = 2, message = NULL, lines = NULL, answer = NULL
-			WHERE conversation = ? AND state > 0`, name)
-	})
-}

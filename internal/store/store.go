@@ -3,18 +3,21 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"database/sql"
 	"embed"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	_ "modernc.org/sqlite" // the driver
 )
@@ -27,16 +30,55 @@ var ErrNotFound = errors.New("not found")
 
 // A Store is the open database. It is safe for concurrent use.
 type Store struct {
-	readers      *sql.DB
-	reads        sync.Map // query text to *sql.Stmt
-	writer       *writer
-	installation string
-	path         string
+	readers *sql.DB
+	reads   sync.Map // query text to *sql.Stmt
+	writer  *writer
+	path    string
+	// file and log are the database and its write-ahead log as they were opened.
+	file, log fs.FileInfo
+	copying   sync.Mutex // leaves a reader for everyone else
+	marking   sync.Mutex
+	marker    atomic.Pointer[marker]
 }
 
+const readConnections = 2
+
 // Open opens or creates the database and brings its schema up to date. A
-// schema newer than this binary's is refused untouched.
+// schema newer than this binary's is refused untouched, and so, with a [Fault],
+// is a database that is not the one last used in its folder.
 func Open(ctx context.Context, path string, logger *slog.Logger) (*Store, error) {
+	m, err := readMarker(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkFiles(ctx, path, m); err != nil {
+		return nil, err
+	}
+	return connect(ctx, path, m, strings.ToLower(rand.Text()), logger)
+}
+
+// Adopt makes whatever database is at path the right one. If there is none it
+// makes an empty one with the lost one's id, from which people's ids derive.
+func Adopt(ctx context.Context, path string, logger *slog.Logger) error {
+	m, _ := readMarker(path) // a damaged one is replaced too
+	if sizeOf(path) > 0 {
+		if err := checkLeftoverLog(ctx, path, m); err != nil {
+			return err
+		}
+	}
+	s, err := connect(ctx, path, marker{}, cmp.Or(m.Installation, strings.ToLower(rand.Text())), logger)
+	if err != nil {
+		return err
+	}
+	// Past the generations of the database that it replaces, which is now the older one.
+	adopted := *s.marker.Load()
+	adopted.Generation = max(adopted.Generation, m.Generation)
+	s.marker.Store(&adopted)
+	return errors.Join(s.mark(ctx), s.Close())
+}
+
+// connect opens the files, and gives newID to a database that it has to create.
+func connect(ctx context.Context, path string, m marker, newID string, logger *slog.Logger) (*Store, error) {
 	// SQLite gives its side files the mode of the main one.
 	f, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
@@ -50,19 +92,51 @@ func Open(ctx context.Context, path string, logger *slog.Logger) (*Store, error)
 		return nil, err
 	}
 	writes.SetMaxOpenConns(1)
-	if err := migrate(ctx, writes); err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), writes.Close())
-	}
-	s := &Store{path: path}
-	if err := writes.QueryRowContext(ctx, `SELECT value FROM settings WHERE key = 'installation'`).Scan(&s.installation); err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), writes.Close())
-	}
-	if s.readers, err = sql.Open("sqlite", dsn(path, "query_only(1)")); err != nil {
+	if err := m.admit(ctx, path, writes); err != nil {
 		return nil, errors.Join(err, writes.Close())
 	}
-	s.readers.SetMaxOpenConns(2)
+	if err := migrate(ctx, writes, newID); err != nil {
+		return nil, errors.Join(explain(path, err), writes.Close())
+	}
+	found, err := readEdition(ctx, writes)
+	if err != nil {
+		return nil, errors.Join(explain(path, err), writes.Close())
+	}
+	s := &Store{path: path}
+	if s.readers, err = openReaders(ctx, path); err != nil {
+		return nil, errors.Join(explain(path, err), writes.Close())
+	}
+	s.file, _ = os.Stat(path) // without these, their removal goes unnoticed
+	s.log, _ = os.Stat(path + "-wal")
+	s.marker.Store(&marker{found, m.Checkpointed})
+	if found != m.edition {
+		if err := s.marker.Load().write(path); err != nil {
+			logger.Warn("the database's id could not be noted", "err", err)
+		}
+	}
 	s.writer = startWriter(writes, logger)
 	return s, nil
+}
+
+// openReaders opens every connection now, so that all stay with the writer's
+// file whatever then happens to its name.
+func openReaders(ctx context.Context, path string) (*sql.DB, error) {
+	readers, err := sql.Open("sqlite", dsn(path, "query_only(1)")+"&mode=rw")
+	if err != nil {
+		return nil, err
+	}
+	readers.SetMaxOpenConns(readConnections)
+	for range readConnections {
+		conn, err := readers.Conn(ctx)
+		if err == nil {
+			defer conn.Close() // held, so that the next is another
+			_, err = conn.ExecContext(ctx, `PRAGMA user_version`)
+		}
+		if err != nil {
+			return nil, errors.Join(err, readers.Close())
+		}
+	}
+	return readers, nil
 }
 
 func dsn(path string, pragmas ...string) string {
@@ -70,7 +144,7 @@ func dsn(path string, pragmas ...string) string {
 	return "file:" + (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath() + "?" + query.Encode()
 }
 
-func migrate(ctx context.Context, db *sql.DB) error {
+func migrate(ctx context.Context, db *sql.DB, newID string) error {
 	files, err := migrations.ReadDir("migrations")
 	if err != nil {
 		return err
@@ -95,28 +169,61 @@ func migrate(ctx context.Context, db *sql.DB) error {
 	}
 	_, err = db.ExecContext(ctx, fmt.Sprintf(`BEGIN IMMEDIATE; %s
 		INSERT OR IGNORE INTO settings VALUES ('installation', '%s');
-		PRAGMA user_version = %d; COMMIT`, &script, strings.ToLower(rand.Text()), len(files)))
+		PRAGMA user_version = %d; COMMIT`, &script, newID, len(files)))
 	return err
 }
 
 // Installation returns the random id that this database was given at birth.
-func (s *Store) Installation() string { return s.installation }
+func (s *Store) Installation() string { return s.marker.Load().Installation }
 
 // Close commits what is waiting and closes the database.
-func (s *Store) Close() error {
-	return errors.Join(s.readers.Close(), s.writer.close())
+func (s *Store) Close() (err error) {
+	ctx := context.Background()
+	if errors.Is(s.Flush(ctx), errClosed) {
+		return nil
+	}
+	if s.changed(ctx) && !s.overwritten(ctx) {
+		_ = s.mark(ctx) // a full disk must not fail the stop
+	}
+	if !moved(s.path, s.file) {
+		return errors.Join(s.readers.Close(), s.writer.close())
+	}
+	err = errors.Join(s.rescue(ctx), s.readers.Close(), s.writer.close())
+	if err == nil && !moved(s.path+"-wal", s.log) {
+		_, _ = os.Remove(s.path+"-wal"), os.Remove(s.path+"-shm") // they fit no file that is left
+	}
+	return err
 }
 
-// Snapshot copies the database as it is at one moment to a new file, without holding up writes.
+// changed reports whether any row was written since the database was opened.
+func (s *Store) changed(ctx context.Context) bool {
+	var rows int64
+	err := s.writer.db.QueryRowContext(ctx, `SELECT total_changes()`).Scan(&rows)
+	return err == nil && rows > 0
+}
+
+// Snapshot copies the database as it is at one moment to a new file, without
+// holding up writes. It reads what is open, and so works after the file is deleted.
 func (s *Store) Snapshot(ctx context.Context, to string) error {
-	db, err := sql.Open("sqlite", dsn(s.path))
+	if s.overwritten(ctx) {
+		return overwrittenFault(s.path)
+	}
+	if err := s.Flush(ctx); err != nil {
+		return err
+	}
+	s.copying.Lock()
+	defer s.copying.Unlock()
+	conn, err := s.readers.Conn(ctx)
 	if err != nil {
 		return err
 	}
-	if err = s.Flush(ctx); err == nil {
-		_, err = db.ExecContext(ctx, `VACUUM INTO ?`, to)
+	defer conn.Close()
+	ctx = context.WithoutCancel(ctx) // the driver would discard an interrupted connection
+	if _, err = conn.ExecContext(ctx, `PRAGMA query_only = 0`); err == nil {
+		_, err = conn.ExecContext(ctx, `VACUUM INTO ?`, to)
 	}
-	return errors.Join(err, db.Close())
+	_, restoring := conn.ExecContext(ctx, `PRAGMA query_only = 1`)
+	return errors.Join(err, restoring)
 }
 
 // Flush waits until every earlier write, deferred ones too, is committed.

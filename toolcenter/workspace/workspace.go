@@ -27,16 +27,36 @@ type Dir string
 
 // Path returns a conversation's folder, creating it if need be.
 func (d Dir) Path(conversation string) (string, error) {
-	if !filepath.IsLocal(conversation) || filepath.Base(conversation) != conversation || conversation == "." {
-		return "", fmt.Errorf("%q is not a conversation", conversation)
+	folder, err := d.folder(conversation)
+	if err != nil {
+		return "", err
 	}
-	folder := filepath.Join(string(d), conversation)
 	return folder, os.MkdirAll(folder, 0o700)
 }
 
+func (d Dir) folder(conversation string) (string, error) {
+	if !filepath.IsLocal(conversation) || filepath.Base(conversation) != conversation || conversation == "." {
+		return "", fmt.Errorf("%q is not a conversation", conversation)
+	}
+	return filepath.Join(string(d), conversation), nil
+}
+
 // Remove deletes a conversation's folder.
-func (d Dir) Remove(conversation string) error {
-	folder, err := d.Path(conversation)
+func (d Dir) Remove(conversation string) error { return d.RemoveAll(conversation) }
+
+// RemoveAll deletes several workspaces, with one sync for all.
+func (d Dir) RemoveAll(conversations ...string) (err error) {
+	for _, conversation := range conversations {
+		err = errors.Join(err, d.unlink(conversation))
+	}
+	if syncing := durable.Sync(os.Open, string(d)); !errors.Is(syncing, fs.ErrNotExist) {
+		return errors.Join(err, syncing)
+	}
+	return err
+}
+
+func (d Dir) unlink(conversation string) error {
+	folder, err := d.folder(conversation)
 	if err != nil {
 		return err
 	}
@@ -47,10 +67,7 @@ func (d Dir) Remove(conversation string) error {
 		}
 		return nil
 	})
-	if err := os.RemoveAll(folder); err != nil {
-		return err
-	}
-	return durable.Sync(os.Open, string(d))
+	return os.RemoveAll(folder)
 }
 
 // within runs do on a cleaned path in a conversation's root, and words its error.

@@ -1,0 +1,93 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+const markerName = "database.id"
+
+// An edition says which database this is, and how far its history has come.
+type edition struct {
+	Installation string `json:"installation"`
+	Generation   int64  `json:"generation"`
+}
+
+const selectEdition = `SELECT (SELECT value FROM settings WHERE key = 'installation'),
+	coalesce((SELECT value FROM settings WHERE key = 'generation'), 0)`
+
+func readEdition(ctx context.Context, db *sql.DB) (e edition, err error) {
+	err = db.QueryRowContext(ctx, selectEdition).Scan(&e.Installation, &e.Generation)
+	return e, err
+}
+
+// A marker is the file beside the database that says which edition belongs
+// there. It is written after the database, so it can lag but never lead.
+type marker struct {
+	edition
+	// Checkpointed is a generation that the main file has without its write-ahead log.
+	Checkpointed int64 `json:"checkpointed"`
+}
+
+func beside(database, name string) string { return filepath.Join(filepath.Dir(database), name) }
+
+// readMarker returns the zero marker if there is none.
+func readMarker(database string) (m marker, err error) {
+	path := beside(database, markerName)
+	content, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return m, err
+	}
+	content = bytes.Trim(content, "\x00") // as a loss of power can leave a new file
+	if len(content) > 0 && json.Unmarshal(content, &m) != nil {
+		return m, &Fault{path + " is damaged, so the database cannot be recognised", "Delete it; Parley writes it again."}
+	}
+	return m, nil
+}
+
+// write overwrites in place and at one length, which takes no room on a full disk.
+func (m marker) write(database string) error {
+	content, err := json.Marshal(m)
+	if err != nil {
+		return err
+	}
+	f, err := os.OpenFile(beside(database, markerName), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(f, "%-159s\n", content)
+	return errors.Join(err, f.Close())
+}
+
+// Mark begins a new generation, so that every earlier copy of the database is
+// known as older. A failure is only logged, since it loses nothing else.
+func (s *Store) Mark(ctx context.Context) {
+	if err := s.mark(context.WithoutCancel(ctx)); err != nil {
+		s.writer.logger.Warn("the database's generation could not be noted", "err", err)
+	}
+}
+
+func (s *Store) mark(ctx context.Context) error {
+	s.marking.Lock()
+	defer s.marking.Unlock()
+	next := s.marker.Load().Generation + 1
+	if err := s.SetSetting(ctx, "generation", fmt.Sprint(next)); err != nil {
+		return err
+	}
+	m := *s.marker.Load()
+	m.Generation = next
+	var busy, frames, moved int
+	err := s.readers.QueryRowContext(ctx, `PRAGMA wal_checkpoint(PASSIVE)`).Scan(&busy, &frames, &moved)
+	if err == nil && busy == 0 && moved == frames {
+		m.Checkpointed = next
+	}
+	s.marker.Store(&m)
+	return m.write(s.path)
+}
