@@ -15,7 +15,16 @@ import (
 
 // withoutThinking removes the reasoning that some models put in their text.
 // Given a reply's start, it holds back what may turn out to be reasoning.
-func withoutThinking(s string) string {
+func withoutThinking(s string) string { return dropThoughts(s, maxThoughts) }
+
+// maxThoughts bounds the passes over a reply. A model that has thought more
+// often than that is repeating itself, and the rest of its reply is dropped.
+const maxThoughts = 200
+
+func dropThoughts(s string, passes int) string {
+	if passes == 0 {
+		return ""
+	}
 	for _, tag := range []string{"think", "thinking", "thought", "reasoning"} {
 		opening, closing := "<"+tag+">", "</"+tag+">"
 		trimmed := strings.TrimLeft(s, " \r\n")
@@ -24,14 +33,14 @@ func withoutThinking(s string) string {
 		case strings.HasPrefix(opening, trimmed), strings.HasPrefix(trimmed, opening) && !closed:
 			return ""
 		case strings.HasPrefix(trimmed, opening):
-			return withoutThinking(strings.TrimLeft(after, " \r\n"))
+			return dropThoughts(strings.TrimLeft(after, " \r\n"), passes-1)
 		case closed && tag == "think" && !strings.Contains(before, opening) && !strings.Contains(before, "```") && strings.HasPrefix(after, "\n"):
 			// The chat template opened the tag for the model.
 			return strings.TrimLeft(after, " \r\n")
 		}
 		// It may think again after some text, on a line of its own and outside code.
-		if said, rest, found := strings.Cut(s, "\n"+opening); found && strings.Count(said, "```")%2 == 0 {
-			return withoutThinking(said) + "\n" + withoutThinking(opening+rest)
+		if said, _, found := strings.Cut(s, "\n"+opening); found && strings.Count(said, "```")%2 == 0 {
+			return dropThoughts(said, passes-1) + "\n" + dropThoughts(s[len(said)+1:], passes-1)
 		}
 	}
 	return s

@@ -79,3 +79,14 @@ func TestAReportThatEndsInASendersNameIsNotSilence(t *testing.T) {
 		}
 	}
 }
+
+func TestAReplyThatThinksWithoutEndIsCut(t *testing.T) {
+	for _, thought := range []string{"<think>x</think>", "<reasoning>x</reasoning>", "said\n<thought>x</thought>"} {
+		if got := withoutThinking(strings.Repeat(thought, 20) + "end"); !strings.HasSuffix(got, "end") || strings.Contains(got, "x") {
+			t.Errorf("a few of %s: got %.100q", thought, got)
+		}
+		if got := withoutThinking(strings.Repeat(thought, 2000) + "end"); strings.HasSuffix(got, "end") || strings.Contains(got, "x") {
+			t.Errorf("very many of %s: got %.100q", thought, got)
+		}
+	}
+}

@@ -6,6 +6,7 @@ package sessions
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"strings"
 	"time"
 )
@@ -180,13 +181,37 @@ func (c Content) MarshalJSON() ([]byte, error) {
 }
 
 // UnmarshalJSON implements [json.Unmarshaler].
-func (c *Content) UnmarshalJSON(data []byte) error {
-	if data[0] != '"' {
-		return json.Unmarshal(data, (*[]Block)(c))
+func (c *Content) UnmarshalJSON(data []byte) error { return c.decode(data, maxContentDepth) }
+
+// maxContentDepth bounds content within content, since each level is read
+// again by all those around it. A tool's result is two deep.
+const maxContentDepth = 16
+
+func (c *Content) decode(data []byte, depth int) error {
+	if depth == 0 {
+		return fmt.Errorf("content nests deeper than %d levels", maxContentDepth)
 	}
-	var s string
-	err := json.Unmarshal(data, &s)
-	*c = Text(s)
+	if data[0] == '"' {
+		var s string
+		err := json.Unmarshal(data, &s)
+		*c = Text(s)
+		return err
+	}
+	var blocks []struct {
+		Block
+		Content json.RawMessage `json:"content"`
+	}
+	err := json.Unmarshal(data, &blocks)
+	*c = nil
+	if blocks != nil {
+		*c = make(Content, len(blocks))
+	}
+	for i, b := range blocks {
+		(*c)[i] = b.Block
+		if b.Content != nil && err == nil {
+			err = (*c)[i].Content.decode(b.Content, depth-1)
+		}
+	}
 	return err
 }
 

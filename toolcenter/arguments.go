@@ -52,10 +52,11 @@ func decodeExactly(s string) (value any, ok bool) {
 	return value, true
 }
 
-// check encodes the arguments, if they are valid. A nil schema takes any.
+// check encodes the arguments, if they are valid. A nil schema takes any,
+// and so does one that would take too long over them.
 func (s *inputSchema) check(arguments map[string]any) (json.RawMessage, error) {
 	encoded := json.RawMessage(text.ReadableJSON(arguments, ""))
-	if s == nil {
+	if s == nil || s.refers && !s.affordable(arguments, []any{s.root}) {
 		return encoded, nil
 	}
 	var plain any // the validator knows no json.Number

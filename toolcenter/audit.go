@@ -37,18 +37,24 @@ func maskInput(input json.RawMessage) string {
 	if json.Unmarshal(input, &value) != nil {
 		return fmt.Sprintf("(%d bytes that are not JSON)", len(input))
 	}
-	return text.ReadableJSON(maskValue(value, false), "")
+	return text.ReadableJSON(maskValue(value, false, 0), "")
 }
 
-func maskValue(value any, hide bool) any {
+// maxMaskDepth counts through JSON inside strings, which no parser's own limit covers.
+const maxMaskDepth = 100
+
+func maskValue(value any, hide bool, depth int) any {
+	if depth > maxMaskDepth {
+		return secret.Mask
+	}
 	switch v := value.(type) {
 	case map[string]any:
 		for key, item := range v {
-			v[key] = maskValue(item, hide || key == "env" || key == "headers" || secret.IsName(key))
+			v[key] = maskValue(item, hide || key == "env" || key == "headers" || secret.IsName(key), depth+1)
 		}
 	case []any:
 		for i, item := range v {
-			v[i] = maskValue(item, hide)
+			v[i] = maskValue(item, hide, depth+1)
 		}
 	case float64:
 		if hide {
@@ -60,7 +66,7 @@ func maskValue(value any, hide bool) any {
 		case hide:
 			return secret.Mask
 		case json.Unmarshal([]byte(v), &nested) == nil && nested != nil:
-			return maskValue(nested, false)
+			return maskValue(nested, false, depth+1)
 		}
 		return inlineSecret().ReplaceAllString(text.Head(v, 2*maxAuditBytes), "${1}${2}"+secret.Mask+"${3}")
 	}

@@ -1,6 +1,7 @@
 package toolcenter
 
 import (
+	"bytes"
 	"encoding/json"
 	"net/url"
 	"slices"
@@ -20,6 +21,7 @@ const maxApplied = 5000
 type inputSchema struct {
 	validator *jsonschema.Resolved
 	root      node
+	refers    bool // it has a reference, and so may recur
 }
 
 // A node is one schema. It is plain JSON, since a reference may point anywhere in it.
@@ -37,6 +39,7 @@ func compileSchema(raw json.RawMessage) *inputSchema {
 	if err != nil || json.Unmarshal(understood, &s.root) != nil || !s.terminates(s.root, true) {
 		return nil
 	}
+	s.refers = bytes.Contains(understood, []byte(`"$ref"`))
 	s.validator, err = parsed.Resolve(nil)
 	if err != nil {
 		return nil
@@ -68,6 +71,37 @@ func (s *inputSchema) terminates(value any, isRoot bool) bool {
 	return true
 }
 
+// affordable reports whether few enough schemas apply to each part of a value.
+// A schema that recurs through two alternatives doubles them at every level.
+func (s *inputSchema) affordable(value any, schemas []any) bool {
+	options := s.applied(schemas, allApplicators)
+	if len(options) > maxApplied {
+		return false
+	}
+	switch v := value.(type) {
+	case map[string]any:
+		forAny := subschemasOf(options, "patternProperties", "unevaluatedProperties", "propertyNames")
+		for key, inner := range v {
+			if !s.affordable(inner, append(propertySchemas(options, key), forAny...)) {
+				return false
+			}
+		}
+	case []any:
+		forAny := subschemasOf(options, "items", "prefixItems", "additionalItems", "unevaluatedItems", "contains")
+		return !slices.ContainsFunc(v, func(inner any) bool { return !s.affordable(inner, forAny) })
+	}
+	return true
+}
+
+func subschemasOf(schemas []node, keywords ...string) (list []any) {
+	for _, schema := range schemas {
+		for _, keyword := range keywords {
+			list = append(list, subschemas(schema, keyword)...)
+		}
+	}
+	return list
+}
+
 // Applicators are the keywords whose schemas apply to the same value as their parent.
 var (
 	unions         = []string{"allOf", "anyOf", "oneOf"}
@@ -96,7 +130,7 @@ func (s *inputSchema) applied(schema any, keywords []string) (found []node) {
 
 func subschemas(schema node, keyword string) (list []any) {
 	byProperty, isMap := schema[keyword].(node)
-	if !isMap || !strings.HasPrefix(keyword, "dependen") {
+	if !isMap || !strings.HasPrefix(keyword, "dependen") && keyword != "patternProperties" {
 		return []any{schema[keyword]}
 	}
 	for _, inner := range byProperty {

@@ -264,7 +264,11 @@ func (r cardReader) table(o cardObject) string {
 	var keys, titles []string
 	for _, raw := range asList(o["columns"]) {
 		column := asObject(raw)
-		keys = append(keys, scalar(column["name"]))
+		key := scalar(column["name"])
+		if slices.Contains(keys, key) { // its cells would be written twice, and those of a table within them four times
+			continue
+		}
+		keys = append(keys, key)
 		titles = append(titles, inCell.Replace(r.inline(column.first("display_name", "displayName", "name"))))
 	}
 	lines := []string{line(titles), line(slices.Repeat([]string{"---"}, len(keys)))}

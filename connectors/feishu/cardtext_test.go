@@ -51,3 +51,13 @@ func TestCardText(t *testing.T) {
 		}
 	}
 }
+
+func TestNestedTablesWithARepeatedColumnEnd(t *testing.T) {
+	card := `"core"`
+	for range 30 {
+		card = `{"tag":"table","columns":[{"name":"a"},{"name":"a"},{"name":"a"}],"rows":[{"a":` + card + `}]}`
+	}
+	if got := cardText([]byte(card)); strings.Count(got, "core") != 1 {
+		t.Errorf("got %.300s", got)
+	}
+}

@@ -50,7 +50,17 @@ type richText struct {
 	parts []richText
 }
 
+// maxRichDepth bounds nesting, since each level is read, and its lines written, again by all those around it.
+const (
+	maxRichDepth = 100
+	tooDeep      = "[nested too deeply to be read]"
+)
+
 func (t *richText) UnmarshalJSON(data []byte) error {
+	if text.JSONDepth(data) > maxRichDepth {
+		t.plain = tooDeep
+		return nil
+	}
 	switch data[0] {
 	case '"':
 		_ = json.Unmarshal(data, &t.plain)
@@ -64,7 +74,10 @@ func (t *richText) UnmarshalJSON(data []byte) error {
 }
 
 // A richReader writes a rich message as Markdown, and collects its mentions and files.
-type richReader struct{ body }
+type richReader struct {
+	body
+	depth int
+}
 
 func richBody(whole richNode) body {
 	var r richReader
@@ -86,6 +99,11 @@ func joinFilled(parts []string, gap string) string {
 }
 
 func (r *richReader) blocks(nodes []richNode, gap string) string {
+	if r.depth == maxRichDepth && len(nodes) > 0 {
+		return tooDeep
+	}
+	r.depth++
+	defer func() { r.depth-- }()
 	var written []string
 	for _, n := range nodes {
 		written = append(written, r.block(n))

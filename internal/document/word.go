@@ -19,6 +19,8 @@ type wordReader struct {
 	links  relations
 	styles map[string]wordStyle
 	lists  map[string]*wordList
+	// repeated counts the bytes that merged cells have copied, which multiply in tables within tables.
+	repeated int
 	// failure is the first error from a part that the text refers to.
 	failure error
 }
@@ -176,7 +178,7 @@ func (w *wordReader) table(n *node, out *markdown) {
 		for tc := range tr.all("tc") {
 			content := w.inside(tc)
 			if merge := tc.child("tcPr", "vMerge"); merge != nil && merge.attr("val") != "restart" && len(row) < len(above) {
-				content = cmp.Or(content, above[len(row)])
+				content = cmp.Or(content, w.repeat(above[len(row)]))
 			}
 			row = append(row, content)
 			if len(row) < maxSpan {
@@ -187,6 +189,15 @@ func (w *wordReader) table(n *node, out *markdown) {
 		above = row
 	}
 	out.table(rows)
+}
+
+// repeat returns a merged cell's content for a further row, while there is room for it.
+func (w *wordReader) repeat(content string) string {
+	if w.repeated > MaxTextBytes {
+		return ""
+	}
+	w.repeated += len(content)
+	return content
 }
 
 func blanks(n int) []string { return make([]string, min(max(n, 0), maxSpan)) }

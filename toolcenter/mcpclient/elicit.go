@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -58,7 +59,7 @@ func (c *connection) elicit(ctx context.Context, req *mcp.ElicitRequest) (*mcp.E
 	schema, _ := json.Marshal(req.Params.RequestedSchema) // it came from JSON
 	_ = json.Unmarshal(schema, &form)                     // a field that does not fit is asked for as text
 	call := c.asker(ctx)
-	if call == nil || len(form.Properties) > maxFields {
+	if call == nil || len(form.Properties) > maxFields || mayLoop(schema) {
 		return declined, nil
 	}
 	defer call.pause()()
@@ -90,6 +91,23 @@ func (c *connection) elicit(ctx context.Context, req *mcp.ElicitRequest) (*mcp.E
 		}
 	}
 	return accepted, nil
+}
+
+// mayLoop reports whether a form has references that could lead in a circle,
+// which the SDK would follow without end as it checks the answer. Forms are
+// flat, so the only ones of use lead from a field to a plain definition.
+func mayLoop(schema []byte) bool {
+	var form jsonschema.Schema // as the SDK reads it, however the keys are spelt
+	if json.Unmarshal(schema, &form) != nil {
+		return true
+	}
+	fields := text.JSON(form.Properties)
+	form.Properties, form.PropertyOrder = nil, nil
+	rest := text.JSON(&form)
+	references := strings.Count(fields, `"$ref":`)
+	toDefinitions := strings.Count(fields, `"$ref":"#/$defs/`) + strings.Count(fields, `"$ref":"#/definitions/`)
+	return strings.Contains(fields+rest, `"$dynamicRef":`) || strings.Contains(rest, `"$ref":`) ||
+		references > toDefinitions || references > 0 && strings.Contains(fields, `"$id":`)
 }
 
 func isYes(answer string) bool {

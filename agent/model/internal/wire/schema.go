@@ -20,6 +20,10 @@ import (
 const (
 	maxSchemaDepth = 24
 	maxSchemaNodes = 20_000
+	// maxNesting also counts references and unions, which add no depth.
+	maxNesting = 200
+	// maxSchemaBytes bounds the keywords, which each use of a definition copies.
+	maxSchemaBytes = 4 << 20
 	maxCached      = 512
 )
 
@@ -66,11 +70,11 @@ func (s *Schemas) Adapt(tools []model.Tool) []model.Tool {
 type node = map[string]any
 
 type adapter struct {
-	root   node
-	narrow bool
-	open   []string // the references being expanded
-	nodes  int
-	err    error
+	root                  node
+	narrow                bool
+	open                  []string // the references being expanded
+	nodes, nesting, bytes int
+	err                   error
 }
 
 var plainName = regexp.MustCompile(`^[a-zA-Z0-9_.-]{1,64}$`)
@@ -101,14 +105,18 @@ func (s *Schemas) adapt(raw json.RawMessage) (json.RawMessage, error) {
 }
 
 var (
-	basicKeywords = []string{"type", "description", "enum", "required", "minimum", "maximum"}
-	wideKeywords  = slices.Concat(basicKeywords, []string{"default", "format", "pattern", "minLength", "maxLength", "minItems", "maxItems"})
-	jsonTypes     = []string{"object", "array", "string", "number", "integer", "boolean", "null"}
+	basicKeywords  = []string{"type", "description", "enum", "required", "minimum", "maximum"}
+	wideKeywords   = slices.Concat(basicKeywords, []string{"default", "format", "pattern", "minLength", "maxLength", "minItems", "maxItems"})
+	copiedKeywords = slices.Concat(wideKeywords, []string{"const"})
+	jsonTypes      = []string{"object", "array", "string", "number", "integer", "boolean", "null"}
 )
 
 func (a *adapter) convert(value any, depth int) node {
 	in, _ := value.(node)
-	if a.nodes++; a.nodes > maxSchemaNodes {
+	a.nodes++
+	a.nesting++
+	defer func() { a.nesting-- }()
+	if a.nodes > maxSchemaNodes || a.nesting > maxNesting || a.bytes > maxSchemaBytes {
 		a.err = errors.New("it is too large once its references are expanded")
 	}
 	if a.err != nil || depth > maxSchemaDepth {
@@ -129,6 +137,11 @@ func (a *adapter) convert(value any, depth int) node {
 	}
 	if v, ok := in["const"]; ok {
 		out["enum"] = []any{v}
+	}
+	for _, keyword := range copiedKeywords {
+		if v, ok := in[keyword]; ok {
+			a.bytes += len(text.JSON(v))
+		}
 	}
 	a.children(in, out, depth)
 	for _, part := range list(in["allOf"]) {
@@ -163,6 +176,7 @@ func (a *adapter) children(in, out node, depth int) {
 	if properties, ok := in["properties"].(node); ok {
 		converted := node{}
 		for name, property := range properties {
+			a.bytes += len(name)
 			converted[name] = a.convert(property, depth+1)
 		}
 		merge(out, node{"properties": converted}, false)

@@ -31,6 +31,9 @@ var schemas = []struct{ name, in, wide, narrow string }{
 	{"not an object", `{"type":"string"}`, "", ""},
 	{"not JSON", `{`, "", ""},
 	{"a remote reference", object(`{"$ref":"other.json"}`), "", ""},
+	{"a long text that references repeat", `{"properties":{"a":{"anyOf":[` + strings.Repeat(`{"$ref":"#/$defs/d"},`, 9000) +
+		`{}]}},"$defs":{"d":{"description":"` + strings.Repeat("x", 1<<20) + `"}}}`, "", ""},
+	{"unions without end", strings.Repeat(`{"allOf":[`, 4000) + `{}` + strings.Repeat(`]}`, 4000), "", ""},
 	{"references that multiply", multiplying(), "", ""},
 }
 
