@@ -163,3 +163,13 @@ func TestForgetErasesManySessionsAndSparesTheBusyOne(t *testing.T) {
 	w.eventually("forget to work", func() bool { _, _, err := w.try("", "forget", "token:alice"); return err == nil })
 	equal(w, "the logs", left(), "mcp-ask__bobs.jsonl ")
 }
+
+func TestForgetErasesTheFilesOfALogRemovedByHand(t *testing.T) {
+	w := newWorld(t).start()
+	w.asker("alice", "member").askWith(obj{"sessionId": "s", "message": `write_file {"path":"a.txt","content":"x"}`})
+	w.stop()
+	equal(w, "the file", w.read("workspaces/mcp-ask__s/a.txt"), "x")
+	w.remove("sessions/mcp-ask__s.jsonl")
+	w.run("forget", "token:alice")
+	equal(w, "the file", w.read("workspaces/mcp-ask__s/a.txt"), "")
+}

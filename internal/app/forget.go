@@ -40,14 +40,14 @@ func (a *App) forget(ctx context.Context, ref string) (f Forgotten, err error) {
 	}
 	own, err := a.history.List(ctx, store.SessionQuery{Owner: f.Person, Limit: math.MaxInt32})
 	f.Sessions = len(own)
-	var names []string
+	names, unread := a.store.VacatedOf(ctx, f.Person)
 	for _, session := range own {
 		names = append(names, session.Name)
 	}
 	for _, known := range identities {
 		names = append(names, mcpserver.Workspace(known.Identity))
 	}
-	if err = errors.Join(err, a.erase(ctx, names...), a.store.Scrub(ctx)); err != nil {
+	if err = errors.Join(err, unread, a.erase(ctx, names...), a.store.Scrub(ctx)); err != nil {
 		return f, fmt.Errorf("not everything was erased; run this again once the cause is gone: %w", err)
 	}
 	if f.Groups, err = a.store.GroupsOf(ctx, f.Person); err != nil {

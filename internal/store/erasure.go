@@ -59,6 +59,11 @@ func (s *Store) Scrub(ctx context.Context) error {
 	return err
 }
 
+// VacatedOf lists a person's sessions whose log was removed by hand, and whose files may remain.
+func (s *Store) VacatedOf(ctx context.Context, person string) ([]string, error) {
+	return all(ctx, s, column[string], `SELECT name FROM vacated WHERE owner = ? AND name NOT IN (SELECT name FROM sessions)`, person)
+}
+
 // GroupsOf lists the shared conversations in which a person has had a turn.
 func (s *Store) GroupsOf(ctx context.Context, person string) ([]string, error) {
 	return all(ctx, s, column[string], `SELECT name FROM sessions WHERE owner = ''
