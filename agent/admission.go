@@ -1,101 +1,91 @@
 package agent
 
 import (
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/parley/parley/agent/internal/generate"
+	"github.com/parley/parley/agent/internal/turns"
+	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/text"
 	"github.com/parley/parley/internal/words"
+	"github.com/parley/parley/toolcenter"
 )
 
-const (
-	// ticketBytes stands for what a waiting message costs beside its text.
-	ticketBytes = 2 << 10
-	// crowd is how many people's full queues one conversation holds.
-	crowd = 100
-)
+// crowd is how many people's full queues one conversation holds.
+const crowd = 100
 
-// A share is what one person has in the agent at this moment.
-type share struct{ bytes, commands int }
-
-func (t *Ticket) bytes() int { return ticketBytes + len(t.message.Text) + len(t.message.Quote) }
-
-// trackLocked counts a ticket as open until untrackLocked.
-func (a *Agent) trackLocked(t *Ticket) {
-	a.tickets[t.message.Key] = t
-	t.counted = share{bytes: t.bytes()}
-	if t.atOnce {
-		t.counted.commands = 1
-	}
-	s := a.shares[t.message.Caller.Person]
-	a.shares[t.message.Caller.Person] = share{s.bytes + t.counted.bytes, s.commands + t.counted.commands}
-}
-
-func (a *Agent) untrackLocked(t *Ticket) {
-	if a.tickets[t.message.Key] != t {
-		return
-	}
-	delete(a.tickets, t.message.Key)
-	person := t.message.Caller.Person
-	s := a.shares[person]
-	a.shares[person] = share{s.bytes - t.counted.bytes, s.commands - t.counted.commands}
-	if a.shares[person] == (share{}) {
-		delete(a.shares, person)
-	}
-}
-
-// admitLocked says why a message cannot be taken. The limits are each person's
-// own, so that nobody's flood costs another their place.
-func (a *Agent) admitLocked(t *Ticket) error {
-	settings, m := a.settings.Load(), t.message
-	limits, mine := settings.Limits, a.shares[m.Caller.Person]
-	var queue []*Ticket
-	if c := a.conversations[m.Caller.Conversation]; c != nil {
-		queue = c.queue
-	}
+// admit says why a message cannot be taken. The limits are each person's own,
+// so that nobody's flood costs another their place.
+func (t *Ticket) admit(s turns.Standing) error {
+	settings := t.agent.settings.Load()
+	m, limits, atOnce := t.message, settings.Limits, t.entry.AtOnce
 	_, knownAssistant := settings.Assistants[m.Assistant]
 	switch {
-	case a.tickets[m.Key] != nil:
-		return ErrRepeat
 	case len(m.Text) > limits.MessageBytes:
 		return refusal(m.Caller, words.TooLong, text.Size(limits.MessageBytes))
 	case m.Assistant != "" && !knownAssistant:
 		return refusal(m.Caller, words.NoAssistant, text.Code(m.Assistant), choices(settings.Assistants))
-	case t.atOnce && mine.commands >= limits.WaitingMessages && !m.Backlog:
+	case atOnce && s.AtOnce >= limits.WaitingMessages && !m.Backlog:
 		return refusal(m.Caller, words.QueueFull, limits.WaitingMessages)
-	case t.atOnce && a.endsAWaitLocked(t):
+	case atOnce && t.endsAWait(s):
 		return nil
-	case mine.bytes > 0 && mine.bytes+t.bytes() > limits.WaitingBytes:
+	case s.Bytes > 0 && s.Bytes+t.entry.Bytes > limits.WaitingBytes:
 		return refusal(m.Caller, words.TooMuchWaiting, text.Size(limits.WaitingBytes))
-	case !t.atOnce && len(queue) >= crowd*limits.WaitingMessages:
-		return refusal(m.Caller, words.QueueFull, len(queue))
+	case !atOnce && s.Waiting >= crowd*limits.WaitingMessages:
+		return refusal(m.Caller, words.QueueFull, s.Waiting)
 	case m.Backlog: // its sender could not be told to slow down
 		return nil
-	case !t.atOnce && countFrom(queue, m.Caller.Person) >= limits.WaitingMessages:
+	case !atOnce && s.OwnWaiting >= limits.WaitingMessages:
 		return refusal(m.Caller, words.QueueFull, limits.WaitingMessages)
-	case len(queue) > 0 && m.Batch != "" && queue[len(queue)-1].message.Batch == m.Batch:
+	case s.JoinsBatch:
 		return nil
 	}
-	return a.rates.admit(settings.Budgets, m.Caller)
+	return t.agent.rates.admit(settings.Budgets, m.Caller)
 }
 
-func countFrom(queue []*Ticket, person string) (n int) {
-	for _, t := range queue {
-		if t.message.Caller.Person == person {
-			n++
-		}
-	}
-	return n
-}
-
-// endsAWaitLocked reports whether a message stops a turn or answers a question.
+// endsAWait reports whether a message stops a turn or answers a question.
 // Someone at their limit must still be able to do that.
-func (a *Agent) endsAWaitLocked(t *Ticket) bool {
+func (t *Ticket) endsAWait(s turns.Standing) bool {
 	c := t.message.Caller
-	command, _, _ := a.commandIn(t.message)
+	command, _, _ := t.agent.commandIn(t.message)
 	switch command.Name {
 	case "stop":
-		target := a.currentLocked(c.Conversation)
-		return target != nil && !target.stopped && mayStop(c, target)
+		return s.Stoppable != nil && mayStop(c, s.Stoppable)
 	case "approve", "deny", "answer":
-		return a.desk.hasQuestionFor(c)
+		return slices.ContainsFunc(t.agent.desk.List(), func(q *turns.Question) bool { return q.AnswerableBy(c) })
 	}
 	return t.answers != nil
+}
+
+// rates holds the message limiters of those who wrote lately. The queue's lock guards it.
+type rates struct {
+	limiters map[generate.Allowance]*rate.Limiter
+	swept    time.Time
+}
+
+func (r *rates) admit(budgets config.Budgets, c toolcenter.Caller) error {
+	for _, a := range generate.Allowances(budgets, c) {
+		if a.MessagesPerMinute > 0 && !c.Scheduled && !r.limiter(a).Allow() {
+			return refusal(c, words.TooFast, a.MessagesPerMinute)
+		}
+	}
+	return nil
+}
+
+func (r *rates) limiter(a generate.Allowance) *rate.Limiter {
+	if r.limiters == nil {
+		r.limiters = map[generate.Allowance]*rate.Limiter{}
+	}
+	if time.Since(r.swept) > time.Minute {
+		r.swept = time.Now()
+		maps.DeleteFunc(r.limiters, func(_ generate.Allowance, l *rate.Limiter) bool { return l.Tokens() >= float64(l.Burst()) })
+	}
+	if r.limiters[a] == nil {
+		r.limiters[a] = rate.NewLimiter(rate.Limit(a.MessagesPerMinute)/60, a.MessagesPerMinute)
+	}
+	return r.limiters[a]
 }

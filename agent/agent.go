@@ -1,21 +1,21 @@
-// Package agent is the pipeline from a message to its answer: a durable,
-// ordered queue for each conversation, and one turn loop over model and tools.
+// Package agent is the pipeline from a message to its answer. It has the turn
+// loop (turn.go), and three parts that get only what they use: internal/turns
+// says when a turn runs, internal/prompt what the model sees, and
+// internal/generate how a model is called. It never imports a connector.
 package agent
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
+	"github.com/parley/parley/agent/internal/generate"
+	"github.com/parley/parley/agent/internal/prompt"
+	"github.com/parley/parley/agent/internal/turns"
 	"github.com/parley/parley/agent/model"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/fair"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
@@ -105,51 +105,36 @@ type Settings struct {
 	Transcribe func(ctx context.Context, name string, audio []byte) (string, error)
 }
 
-var (
-	errStopped  = errors.New("stopped")
-	errShutdown = errors.New("shutting down")
-)
-
 // An Agent runs conversations. It is safe for concurrent use.
 type Agent struct {
 	options  Options
 	settings atomic.Pointer[Settings]
 	commands []Command
-	slots    fair.Slots
-	dock     dock
-	cooling  cooling
-	rates    rates
-	desk     desk
-	syncer   *syncer
-	// thinksFirst holds the models whose text has begun with reasoning and no opening tag.
-	thinksFirst sync.Map
 
-	// ctx ends running turns; starting ends earlier, and keeps new ones from beginning.
-	ctx, starting        context.Context
-	cancel, stopStarting context.CancelCauseFunc
-	workers              sync.WaitGroup
-
-	mu            sync.Mutex
-	conversations map[string]*conversation
-	tickets       map[string]*Ticket // by key, from Submit to the answer
-	shares        map[string]share   // by person, of those who have tickets
+	queue  *turns.Queue
+	desk   turns.Desk
+	syncer *turns.Syncer
+	rates  rates
+	models *generate.Service
+	frames prompt.Frames
+	files  promptFiles
 }
 
 // New returns an agent that knows what an earlier run left unfinished. That
 // work goes on at [Agent.Resume], or when its conversation gets a new message.
 func New(ctx context.Context, o Options, s Settings) (*Agent, error) {
 	o.Logger = cmp.Or(o.Logger, slog.Default())
-	a := &Agent{options: o, conversations: map[string]*conversation{}, tickets: map[string]*Ticket{}, shares: map[string]share{}}
-	a.dock.seat = make(chan struct{}, 1)
-	a.rates.limiters = map[allowance]*rate.Limiter{}
-	a.commands = append(a.builtinCommands(), o.Commands...)
-	a.Configure(s)
-	if err := a.load(ctx); err != nil {
+	unretired, err := o.Store.Unretired(ctx)
+	if err != nil {
 		return nil, err
 	}
-	a.ctx, a.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
-	a.starting, a.stopStarting = context.WithCancelCause(a.ctx)
-	a.syncer = startSyncer(o)
+	a := &Agent{options: o, queue: turns.NewQueue(o.Store, o.Logger), syncer: turns.StartSyncer(o.Logs, o.Store, o.Logger),
+		frames: prompt.NewFrames()}
+	a.models = generate.New(generate.Options{Ledger: o.Store, Spent: o.Spent, Called: o.Called,
+		Budgets: func() config.Budgets { return a.settings.Load().Budgets }})
+	a.commands = append(a.builtinCommands(), o.Commands...)
+	a.Configure(s)
+	a.restore(unretired)
 	o.Tools.Set("agent", a.tools()...)
 	return a, nil
 }
@@ -157,7 +142,7 @@ func New(ctx context.Context, o Options, s Settings) (*Agent, error) {
 // Configure replaces the settings.
 func (a *Agent) Configure(s Settings) {
 	a.settings.Store(&s)
-	a.slots.Resize(s.MaxConcurrentTurns)
+	a.queue.Resize(s.MaxConcurrentTurns)
 }
 
 // Limits returns the limits now in force.
@@ -165,39 +150,19 @@ func (a *Agent) Limits() config.Limits { return a.settings.Load().Limits }
 
 // Load counts the turns that are running, and the messages that wait: for their
 // conversation, for a slot, for a person or for the model to come back.
-func (a *Agent) Load() (running, waiting int) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	open := 0
-	for _, c := range a.conversations {
-		open += len(c.queue)
-		if c.running != nil {
-			open++
-		}
-	}
-	running = min(a.slots.Taken(), open)
-	return running, open - running
-}
+func (a *Agent) Load() (running, waiting int) { return a.queue.Load() }
+
+// Resume goes on with every conversation that an earlier run left unfinished,
+// beside new traffic.
+func (a *Agent) Resume() { a.queue.Resume() }
+
+// Exclusive runs do while no turn of the conversation can. It refuses if the
+// conversation has work.
+func (a *Agent) Exclusive(name string, do func() error) error { return a.queue.Exclusive(name, do) }
 
 // Shutdown starts no more turns, lets the running ones finish until ctx ends,
 // and interrupts the rest. Whatever is unanswered goes on at the next start.
 func (a *Agent) Shutdown(ctx context.Context) {
-	a.mu.Lock()
-	a.stopStarting(errShutdown)
-	for _, c := range a.conversations {
-		if t := c.running; t != nil { // now, since a kill may follow before the turns end
-			a.workers.Go(func() { a.pardon(t) })
-		}
-	}
-	a.mu.Unlock()
-	defer context.AfterFunc(ctx, func() { a.cancel(errShutdown) })()
-	a.workers.Wait()
-	a.cancel(errShutdown)
-	a.syncer.close()
-
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	for _, t := range a.tickets {
-		a.settleLocked(t, t.interrupted())
-	}
+	a.queue.Shutdown(ctx)
+	a.syncer.Close()
 }

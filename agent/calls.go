@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"hash/maphash"
 	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/parley/parley/agent/internal/prompt"
+	"github.com/parley/parley/agent/internal/turns"
 	"github.com/parley/parley/internal/words"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
@@ -42,38 +43,39 @@ func (t *turn) runCalls(ctx context.Context, calls sessions.Content) (ending str
 		for _, result := range results {
 			ending = cmp.Or(ending, result.EndTurn)
 		}
-		if calls = calls[n:]; ctx.Err() != nil {
+		calls = calls[n:]
+		if ctx.Err() != nil {
 			return "", context.Cause(ctx)
 		}
 	}
 	if len(calls) > 0 {
-		return ending, t.append(t.closeCalls()...)
+		return ending, t.journal.Append(t.journal.closingResults()...)
 	}
 	return ending, nil
 }
 
 func (t *turn) sideBySide(call sessions.Block) bool {
-	tool, ok := t.options.Tools.Find(t.caller, call.Name)
-	return ok && tool.ReadOnly && t.options.Tools.Decide(t.caller, tool) == toolcenter.Allow
+	tool, ok := t.agent.options.Tools.Find(t.caller, call.Name)
+	return ok && tool.ReadOnly && t.agent.options.Tools.Decide(t.caller, tool) == toolcenter.Allow
 }
 
 func (t *turn) runCall(ctx context.Context, call sessions.Block) (toolcenter.Result, error) {
 	var beginErr error
-	t.emit(Event{Kind: EventToolStarted, Tool: call.Name, Input: call.Input})
-	result := t.options.Tools.Call(ctx, toolcenter.Call{
+	t.voice.emit(Event{Kind: EventToolStarted, Tool: call.Name, Input: call.Input})
+	result := t.agent.options.Tools.Call(ctx, toolcenter.Call{
 		Name: call.Name, Input: call.Input, Caller: t.caller, Turn: t.scope, Request: t.message.Text,
-		Progress: func(line string) { t.emit(Event{Kind: EventToolProgress, Tool: call.Name, Text: line}) },
+		Progress: func(line string) { t.voice.emit(Event{Kind: EventToolProgress, Tool: call.Name, Text: line}) },
 		Begin: func() error {
 			beginErr = t.beginCall(ctx, call)
 			return beginErr
 		},
 	})
-	t.emit(Event{Kind: EventToolEnded, Tool: call.Name, Failed: result.IsError})
+	t.voice.emit(Event{Kind: EventToolEnded, Tool: call.Name, Failed: result.IsError})
 	if beginErr != nil && !errors.Is(beginErr, errWithdrawn) {
 		return result, beginErr
 	}
-	if result.IsError && t.starting.Err() != nil && (ctx.Err() != nil || !t.began(call.ID)) {
-		return result, errShutdown // recovery says what became of the call
+	if result.IsError && t.agent.queue.Starting().Err() != nil && (ctx.Err() != nil || !t.journal.began(call.ID)) {
+		return result, turns.ErrShutdown // recovery says what became of the call
 	}
 	return result, t.logResult(ctx, call, result)
 }
@@ -84,30 +86,17 @@ func (t *turn) beginCall(ctx context.Context, call sessions.Block) error {
 		return context.Cause(ctx)
 	}
 	// The wait for an approval may have been long.
-	now, err := t.options.People.Resolve(ctx, t.caller)
+	now, err := t.agent.options.People.Resolve(ctx, t.caller)
 	if err != nil || now.Role == "" {
 		return cmp.Or(err, refusal(t.caller, words.AccessEnded))
 	}
-	if _, ok := t.options.Tools.Find(now, call.Name); !ok {
+	if _, ok := t.agent.options.Tools.Find(now, call.Name); !ok {
 		return errWithdrawn
 	}
-	if err := t.append(sessions.Entry{Type: sessions.Meta, Subtype: sessions.SubtypeToolStarted, CallID: call.ID}); err != nil {
+	if err := t.journal.Append(sessions.Entry{Type: sessions.Meta, Subtype: sessions.SubtypeToolStarted, CallID: call.ID}); err != nil {
 		return err
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.log.Sync()
-}
-
-func (t *turn) began(id string) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return slices.ContainsFunc(t.own(), func(e sessions.Entry) bool { return e.CallID == id })
-}
-
-func resultEntry(id, result string, isError bool) sessions.Entry {
-	block := sessions.Block{Type: sessions.BlockToolResult, ToolUseID: id, Content: sessions.Text(result), IsError: isError}
-	return sessions.Entry{Type: sessions.User, Message: sessions.Message{Content: sessions.Content{block}}}
+	return t.journal.sync()
 }
 
 func (t *turn) logResult(ctx context.Context, call sessions.Block, result toolcenter.Result) error {
@@ -125,10 +114,10 @@ func (t *turn) logResult(ctx context.Context, call sessions.Block, result toolce
 		entry.PrivateTo = t.caller.Person
 	}
 	if len(entry.Message.Content[0].Content.Text()) > t.resultBytes() {
-		result.Load = append(result.Load, readResultTool)
+		result.Load = append(result.Load, prompt.ReadResultTool)
 	}
 	// A call that worked without its schema is likely to be made again.
-	if tool, ok := t.options.Tools.Find(t.caller, call.Name); ok {
+	if tool, ok := t.agent.options.Tools.Find(t.caller, call.Name); ok {
 		result.Load = append(result.Load, tool.Name)
 	}
 	if err := t.loadTools(result.Load); err != nil {
@@ -139,99 +128,42 @@ func (t *turn) logResult(ctx context.Context, call sessions.Block, result toolce
 			return err
 		}
 	}
-	return t.append(entry)
+	return t.journal.Append(entry)
 }
 
 func (t *turn) send(ctx context.Context, file string) error {
-	t.emit(Event{Kind: EventFile, Text: file})
+	t.voice.emit(Event{Kind: EventFile, Text: file})
 	if t.caller.Bot == "" {
 		return nil
 	}
-	return t.Post(ctx, t.caller, Reply{File: file, Conversation: t.caller.Conversation, ReplyTo: t.message.PlatformID})
+	return t.agent.Post(ctx, t.caller, Reply{File: file, Conversation: t.caller.Conversation, ReplyTo: t.message.PlatformID})
 }
 
 // loadTools records tools whose schemas the model gets from now on. Past the
 // cap, the longest loaded go.
 func (t *turn) loadTools(names []string) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	state := t.log.State()
-	loaded := slices.Clone(state.Loaded)
-	for _, name := range names {
-		if tool, ok := t.options.Tools.Find(t.caller, name); ok && tool.Listing != toolcenter.Loaded && !slices.Contains(loaded, tool.Name) {
-			loaded = append(loaded, tool.Name)
+	return t.journal.changeState(func(state sessions.State) (sessions.State, bool) {
+		loaded := slices.Clone(state.Loaded)
+		for _, name := range names {
+			if tool, ok := t.agent.options.Tools.Find(t.caller, name); ok && tool.Listing != toolcenter.Loaded && !slices.Contains(loaded, tool.Name) {
+				loaded = append(loaded, tool.Name)
+			}
 		}
-	}
-	if len(loaded) == len(state.Loaded) {
-		return nil
-	}
-	state.Loaded = loaded[max(0, len(loaded)-t.settings.Limits.LoadedTools):]
-	return t.log.SetState(state)
-}
-
-// openCalls returns the turn's calls that have no result.
-func (t *turn) openCalls() sessions.Content {
-	var open sessions.Content
-	for _, e := range t.own() {
-		open = append(open, e.Message.Content.Of(sessions.BlockToolUse)...)
-		for _, result := range e.Message.Content.Of(sessions.BlockToolResult) {
-			open = slices.DeleteFunc(open, func(call sessions.Block) bool { return call.ID == result.ToolUseID })
-		}
-	}
-	return open
-}
-
-const outcomeUnknown = "This call was interrupted and its outcome is unknown. It was not repeated; check before you make it again."
-
-// closeCalls returns a result for each call that will not get its own.
-func (t *turn) closeCalls() (results []sessions.Entry) {
-	for _, call := range t.openCalls() {
-		result := "This call was not run, because the turn was interrupted first."
-		if t.began(call.ID) {
-			result = outcomeUnknown
-		}
-		results = append(results, resultEntry(call.ID, result, true))
-	}
-	return results
+		changed := len(loaded) > len(state.Loaded)
+		state.Loaded = loaded[max(0, len(loaded)-t.settings.Limits.LoadedTools):]
+		return state, changed
+	})
 }
 
 // recoverCalls settles the calls that a restart left open. Only built-in
 // read-only tools run again: a server's word for it is not trusted.
 func (t *turn) recoverCalls(ctx context.Context) error {
-	for _, call := range t.openCalls() {
-		if tool, _ := t.options.Tools.Find(t.caller, call.Name); t.sideBySide(call) && tool.Server == "" {
+	for _, call := range t.journal.openCalls() {
+		if tool, _ := t.agent.options.Tools.Find(t.caller, call.Name); t.sideBySide(call) && tool.Server == "" {
 			if _, err := t.runCall(ctx, call); err != nil {
 				return err
 			}
 		}
 	}
-	return t.append(t.closeCalls()...)
-}
-
-// mostRepeated counts the steps that made one call, with the same arguments
-// and the same result. Polling that gets somewhere does not count.
-func mostRepeated(lines []sessions.Entry) (most int) {
-	type outcome struct {
-		call   string
-		result uint64
-	}
-	seed := maphash.MakeSeed()
-	calls, steps := map[string]string{}, map[outcome][]int{}
-	step := 0
-	for _, e := range lines {
-		if e.Type == sessions.Assistant {
-			step++
-		}
-		for _, b := range e.Message.Content {
-			switch b.Type {
-			case sessions.BlockToolUse:
-				calls[b.ID] = b.Name + string(b.Input)
-			case sessions.BlockToolResult:
-				o := outcome{calls[b.ToolUseID], maphash.String(seed, b.Content.Text())}
-				steps[o] = slices.Compact(append(steps[o], step))
-				most = max(most, len(steps[o]))
-			}
-		}
-	}
-	return most
+	return t.journal.Append(t.journal.closingResults()...)
 }

@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"unicode"
 
-	"github.com/parley/parley/internal/store"
+	"github.com/parley/parley/agent/internal/turns"
 	"github.com/parley/parley/internal/text"
 	"github.com/parley/parley/internal/words"
 	"github.com/parley/parley/sessions"
@@ -75,44 +74,43 @@ func (a *Agent) commandIn(m Message) (command Command, args string, ok bool) {
 	return a.commands[i], args, true
 }
 
-func (a *Agent) answerAtOnce(t *Ticket) {
+// answerAtOnce is the whole turn of a message that goes around the queue.
+func (t *Ticket) answerAtOnce(ctx context.Context) turns.Outcome {
+	a, m := t.agent, t.message
 	if t.Accepted() != nil {
-		a.desk.unclaim(t.answers)
-		a.settle(t, Answer{Status: Failed})
-		return
+		a.desk.Unclaim(t.answers)
+		return turns.NotAccepted
 	}
-	var reply string
-	var err error
+	answer := Answer{Status: Done}
 	if t.answers == nil {
-		reply, err = a.Command(a.ctx, t.message.Caller, t.message.Text)
-	} else if !a.desk.answerWith(t.answers, t.message) {
-		a.requeue(t)
-		return
+		var err error
+		answer.Text, err = a.Command(ctx, m.Caller, m.Text)
+		if err != nil {
+			answer = Answer{Text: err.Error(), Status: Failed}
+		}
+	} else if !a.answerWith(t.answers, m) { // its question ended first
+		return turns.Requeue
 	}
-	answer := Answer{Text: reply, Status: Done}
-	if err != nil {
-		answer = Answer{Text: err.Error(), Status: Failed}
-	}
-	m := t.message
 	if answer.Text == words.Stopped.In(m.Caller.Language) && m.Caller.Bot != "" {
 		answer.Text = "" // the stopped turn says it
 	}
 	if !a.finish(m, answer, nil, "") {
-		answer = t.interrupted()
-	} else if t.observe != nil {
-		t.observe(Event{Kind: EventDone, Text: answer.Text, Failed: err != nil})
+		return turns.Interrupted
 	}
-	a.settle(t, answer)
+	t.answer = answer
+	if t.observe != nil {
+		t.observe(Event{Kind: EventDone, Text: answer.Text, Failed: answer.Status == Failed})
+	}
+	return turns.Answered
 }
 
-// requeue makes an ordinary message of one whose question ended first.
-func (a *Agent) requeue(t *Ticket) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.untrackLocked(t)
-	t.atOnce, t.answers = false, nil
-	a.enqueueLocked(t)
-	a.wakeLocked(t.message.Caller.Conversation)
+// obey is the whole turn of a command that has waited in the queue.
+func (t *turn) obey(ctx context.Context, command Command, args string) error {
+	reply, err := t.agent.runCommand(ctx, command, t.caller, t, args)
+	if err == nil {
+		t.voice.say(reply)
+	}
+	return err
 }
 
 // Command runs a command that needs no place in the queue, such as a button's,
@@ -168,157 +166,43 @@ func (a *Agent) help(_ context.Context, c toolcenter.Caller, _ string) (string, 
 // PlatformID that it is for, so that a late press does not end the next turn.
 func (a *Agent) stop(_ context.Context, c toolcenter.Caller, args string) (string, error) {
 	only, forOne := strings.CutPrefix(args, "#")
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	target := a.currentLocked(c.Conversation)
+	target, _ := a.queue.In(c.Conversation)
 	switch {
-	case target == nil, forOne && target.message.PlatformID != only:
+	case target == nil, forOne && ticketOf(target.Work).message.PlatformID != only:
 		return words.NothingToStop.In(c.Language), nil
 	case !mayStop(c, target):
 		return "", refusal(c, words.NotAllowed)
 	}
-	target.stopLocked()
+	target.Stop()
 	return words.Stopped.In(c.Language), nil
 }
 
-// currentLocked returns the message that a conversation is answering, or is about to.
-func (a *Agent) currentLocked(conversation string) *Ticket {
-	switch c := a.conversations[conversation]; {
-	case c == nil:
-		return nil
-	case c.running == nil && len(c.queue) > 0:
-		return c.queue[0]
-	default:
-		return c.running
-	}
-}
-
-func mayStop(c toolcenter.Caller, target *Ticket) bool {
-	return c.Role != toolcenter.Guest || target.message.Caller.Person == c.Person
-}
-
-// glance reads a conversation's settings and last reported size, beside its writer.
-func (a *Agent) glance(name string) (state sessions.State, tokens int) {
-	for line, err := range a.options.Logs.Backward(name, 0) {
-		if err != nil {
-			break
-		}
-		if tokens = cmp.Or(tokens, line.Usage.Input+line.Usage.Output); line.State != nil && state.Loaded == nil {
-			state = *line.State
-			state.Loaded = []string{}
-		}
-		if line.Subtype == sessions.SubtypeBoundary || tokens > 0 && state.Loaded != nil {
-			break
-		}
-	}
-	return state, tokens
-}
-
-func (a *Agent) status(_ context.Context, c toolcenter.Caller, _ string) (string, error) {
-	settings := a.settings.Load()
-	state, tokens := a.glance(c.Conversation)
-	name, assistant, err := settings.assistantFor(Message{Caller: c}, state)
-	if err != nil {
-		return "", err
-	}
-	first := settings.modelsFor(assistant.Models, state.Model)[0]
-	m := settings.Models[first]
-	running, waiting := 0, 0
-	a.mu.Lock()
-	if conv := a.conversations[c.Conversation]; conv != nil {
-		if waiting = len(conv.queue); conv.running != nil {
-			running = 1
-		}
-	}
-	a.mu.Unlock()
-	status := words.Status.In(c.Language, text.Code(name), text.Code(first+": "+m.Model), text.Code(c.Identity), c.Role,
-		tokens, m.ContextTokens, running, waiting)
-	if m.KnownContextTokens > 0 && c.Role == toolcenter.Owner {
-		status += "\n" + words.LargerContext.In(c.Language, m.KnownContextTokens)
-	}
-	return status, nil
-}
-
-func (a *Agent) listTools(_ context.Context, c toolcenter.Caller, _ string) (string, error) {
-	state, _ := a.glance(c.Conversation)
-	assistant, _, err := a.settings.Load().assistantFor(Message{Caller: c}, state)
-	if err != nil {
-		return "", err
-	}
-	c.Assistant = assistant
-	tools := slices.DeleteFunc(a.options.Tools.List(c), func(t *toolcenter.Tool) bool { return t.Risk == toolcenter.Plumbing })
-	perServer := map[string]int{}
-	for _, tool := range tools {
-		perServer[tool.Server]++
-	}
-	const mostListed = 40
-	var lines []string
-	for _, tool := range tools {
-		line := "- " + text.Code(tool.Name) + ": " + tool.Summary()
-		if decision := a.options.Tools.Decide(c, tool); decision != toolcenter.Allow {
-			line += " (" + string(decision) + ")"
-		}
-		if n := perServer[tool.Server]; tool.Server != "" && n > mostListed {
-			line = "- " + words.ServerTools.In(c.Language, text.Code(tool.Server), n)
-		}
-		lines = append(lines, line)
-	}
-	return cmp.Or(strings.Join(slices.Compact(lines), "\n"), words.NoTools.In(c.Language)), nil
-}
-
-func (a *Agent) usage(ctx context.Context, c toolcenter.Caller, _ string) (string, error) {
-	var report []string
-	for _, part := range []struct {
-		title words.Phrase
-		key   store.UsageKey
-		days  int
-	}{
-		{words.UsageToday, store.UsageKey{Person: c.Person}, 1},
-		{words.UsageMonth, store.UsageKey{Person: c.Person}, 30},
-		{words.UsageConversation, store.UsageKey{Conversation: c.Conversation}, 30},
-	} {
-		sums, err := a.options.Store.Usage(ctx, store.UsageQuery{UsageKey: part.key, Days: part.days, By: "model"})
-		if err != nil {
-			return "", err
-		}
-		var lines []string
-		for _, sum := range sums {
-			lines = append(lines, words.UsageLine.In(c.Language, text.Code(sum.Key), sum.Input, sum.Cached, sum.Output))
-		}
-		report = append(report, fmt.Sprintf("**%s**\n%s", part.title.In(c.Language), cmp.Or(strings.Join(lines, "\n"), words.UsageNone.In(c.Language))))
-	}
-	for _, allowed := range allowances(a.settings.Load().Budgets, c) {
-		if allowed.DailyTokens > 0 {
-			report = append(report, words.UsageBudget.In(c.Language, allowed.DailyTokens))
-		}
-	}
-	return strings.Join(report, "\n\n"), nil
+func mayStop(c toolcenter.Caller, target *turns.Entry) bool {
+	return c.Role != toolcenter.Guest || target.Person == c.Person
 }
 
 func (t *turn) startAfresh(context.Context, string) (string, error) {
-	state := t.log.State()
-	err := t.log.Compact(sessions.Compaction{Trigger: "new"}, sessions.State{Assistant: state.Assistant, Model: state.Model}, "")
+	state := t.journal.state()
+	err := t.journal.Compact(sessions.Compaction{Trigger: "new"}, sessions.State{Assistant: state.Assistant, Model: state.Model}, "")
 	return words.Fresh.In(t.caller.Language), err
 }
 
 func (t *turn) compactNow(ctx context.Context, _ string) (string, error) {
-	name := t.models()[0]
-	before := t.estimatePrompt(name)
-	compacted, err := t.compact(ctx, name, "manual", before, t.room(name), 0)
+	before, after, compacted, err := t.generator.Compact(ctx, t.scene())
 	if !compacted {
 		return words.NothingOld.In(t.caller.Language), err
 	}
-	return words.Compacted.In(t.caller.Language, before, t.estimatePrompt(name)), err
+	return words.Compacted.In(t.caller.Language, before, after), err
 }
 
 func (t *turn) switchModel(_ context.Context, name string) (string, error) {
-	state := t.log.State()
+	state := t.journal.state()
 	state.Model = name
-	return choose(t, t.settings.Models, t.models()[0], name, words.NoModel, state)
+	return choose(t, t.settings.Models, t.models()[0].Name, name, words.NoModel, state)
 }
 
 func (t *turn) switchAssistant(_ context.Context, name string) (string, error) {
-	state := t.log.State()
+	state := t.journal.state()
 	state.Assistant, state.Model = name, ""
 	return choose(t, t.settings.Assistants, t.caller.Assistant, name, words.NoAssistant, state)
 }
@@ -331,7 +215,7 @@ func choose[T any](t *turn, options map[string]T, current, name string, unknown 
 	if _, ok := options[name]; !ok {
 		return "", refusal(t.caller, unknown, text.Code(name), choices(options))
 	}
-	return words.Switched.In(t.caller.Language, text.Code(name)), t.log.SetState(next)
+	return words.Switched.In(t.caller.Language, text.Code(name)), t.journal.SetState(next)
 }
 
 func choices[T any](options map[string]T) string {

@@ -50,9 +50,9 @@ func (f *Feed) Events(ctx context.Context, t *Ticket) iter.Seq[Event] {
 			case <-f.wake:
 				select {
 				case <-time.After(feedPace):
-				case <-t.done:
+				case <-t.Done():
 				}
-			case <-t.done:
+			case <-t.Done():
 				done = true
 			case <-ctx.Done():
 				return
@@ -67,6 +67,7 @@ func (f *Feed) Events(ctx context.Context, t *Ticket) iter.Seq[Event] {
 				}
 			}
 		}
-		yield(Event{Kind: EventDone, Text: t.answer.Text, Failed: t.answer.Status == Failed || t.answer.Status == Interrupted})
+		answer := t.Answer()
+		yield(Event{Kind: EventDone, Text: answer.Text, Failed: answer.Status == Failed || answer.Status == Interrupted})
 	}
 }

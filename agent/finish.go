@@ -2,69 +2,96 @@ package agent
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"strings"
 	"time"
 
+	"github.com/parley/parley/agent/internal/turns"
 	"github.com/parley/parley/internal/outbound"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/internal/words"
 	"github.com/parley/parley/sessions"
 )
 
-// A rejection is a refusal after which the turn is left out of later prompts,
-// since it would fail them too.
-type rejection struct{ error }
-
-func (r rejection) Unwrap() error { return r.error }
-
-// conclude words the end of a turn. It reports false if the turn is to go on
-// after a restart.
-func (t *turn) conclude(err error) (answer Answer, ok bool) {
-	language := t.caller.Language
-	answer = Answer{Status: Failed, SessionID: t.message.SessionID}
-	var refused Refusal
-	switch {
-	case err == nil:
-		answer.Status, answer.Text = Done, t.finalText()
-		return answer, true
-	case errors.Is(err, errShutdown):
-		return answer, false
-	case errors.Is(err, errStopped):
-		answer.Status, answer.Text = Stopped, words.Stopped.In(language)
-	case errors.As(err, &refused):
-		answer.Text = string(refused)
-	case errors.Is(err, errBug):
-		answer.Text = words.Bug.In(language)
-	case errors.Is(err, sessions.ErrUnreadable):
-		t.logger.Error("a turn failed", "err", err)
-		answer.Text = words.LogUnreadable.In(language)
-	default:
-		t.logger.Error("a turn failed", "err", err)
-		answer.Text = words.CannotSave.In(language, storageCause(err, language))
+// runTurn answers a message and records the outcome. Only a shutdown leaves it unfinished.
+func (ticket *Ticket) runTurn(ctx context.Context) turns.Outcome {
+	a, m := ticket.agent, ticket.message
+	t := &turn{agent: a, entry: ticket.entry, message: m, caller: m.Caller, scope: ctx, settings: a.settings.Load(),
+		logger: a.options.Logger.With("turn", m.Key), voice: voice{observe: ticket.observe}}
+	t.generator = a.models.ForTurn(t.logger)
+	finishView := func() string { return "" }
+	if m.Caller.Bot != "" && m.Edits == "" {
+		t.voice.observe, finishView = a.options.Chats.Watch(m, ticket.preview)
 	}
-	answer.Text = t.aboutTask(answer.Text)
-	if t.log != nil && len(t.own()) > 0 {
-		notice := noticeEntry(answer.Text)
-		if errors.As(err, new(rejection)) {
+	ticket.turn.Store(t)
+	defer ticket.turn.Store(nil)
+
+	started := time.Now()
+	err := t.run(ctx)
+	preview := finishView()
+	if errors.Is(err, turns.ErrShutdown) {
+		t.closeLog()
+		return turns.Interrupted
+	}
+	answer := t.conclude(err)
+	if !a.finish(m, answer, t.closeLog(), preview) {
+		return turns.Interrupted
+	}
+	ticket.answer = answer
+	t.voice.emit(Event{Kind: EventDone, Text: answer.Text, Failed: answer.Status == Failed})
+	t.logger.Debug("turn ended", "session", m.Caller.Conversation, "status", answer.Status, "steps", t.steps)
+	if a.options.Finished != nil && m.Edits == "" {
+		a.options.Finished(m, answer, time.Since(started))
+	}
+	return turns.Answered
+}
+
+// closeLog returns the lines that a loss of power could still take.
+func (t *turn) closeLog() (unsynced []sessions.Entry) {
+	if t.journal == nil {
+		return nil
+	}
+	unsynced = t.journal.log.Unsynced()
+	if err := t.journal.log.Close(); err != nil {
+		t.logger.Error("a session log could not be closed", "err", err)
+	}
+	return unsynced
+}
+
+// conclude words the end of a turn, and logs a failure.
+func (t *turn) conclude(err error) Answer {
+	answer := Answer{Status: Done, SessionID: t.message.SessionID}
+	if err == nil {
+		answer.Text = t.finalText()
+		return answer
+	}
+	answer.Status = Failed
+	if errors.Is(err, turns.ErrStopped) {
+		answer.Status = Stopped
+	}
+	remark := t.aboutTask(t.explain(err))
+	if t.journal != nil && len(t.journal.own()) > 0 {
+		notice := noticeEntry(remark)
+		if spoilsPrompts(err) {
 			notice.Subtype = sessions.SubtypeRejected
 		}
 		// Without these lines the history still works, as each prompt repairs it.
-		_ = t.append(append(t.closeCalls(), notice)...)
+		_ = t.journal.Append(append(t.journal.closingResults(), notice)...)
 	}
-	answer.Text = t.textWith(answer.Text)
-	return answer, true
+	answer.Text = t.voice.textWith(remark)
+	return answer
 }
 
 // finalText is what the turn said, unless the model chose silence where it may.
 func (t *turn) finalText() string {
-	said := t.textWith("")
+	said, paragraphs := t.voice.textWith(""), t.voice.said
 	switch {
 	case t.message.Verbatim || said == "":
 	case t.caller.Scheduled && strings.HasSuffix(bareWords(said), silence):
 		return ""
-	case t.caller.Group && isSilence(t.said[len(t.said)-1]):
-		return strings.Join(t.said[:len(t.said)-1], "\n\n")
+	case t.caller.Group && isSilence(paragraphs[len(paragraphs)-1]):
+		return strings.Join(paragraphs[:len(paragraphs)-1], "\n\n")
 	}
 	return said
 }
@@ -86,7 +113,7 @@ func (a *Agent) finish(m Message, answer Answer, lines []sessions.Entry, preview
 		outcome.Reply = &store.Outbound{Bot: m.Caller.Bot, Chat: m.Caller.Chat, Reply: encode(reply)}
 	}
 	for failures := 1; ; failures++ {
-		err := a.options.Store.Finish(a.ctx, outcome)
+		err := a.options.Store.Finish(a.queue.Running(), outcome)
 		if err == nil {
 			break
 		}
@@ -94,7 +121,7 @@ func (a *Agent) finish(m Message, answer Answer, lines []sessions.Entry, preview
 			a.options.Logger.Error("an answer could not be saved; trying until it can", "turn", m.Key, "err", err)
 			a.notify(m, words.AnswerWaits.In(m.Caller.Language, storageCause(err, m.Caller.Language)))
 		}
-		if !outbound.Sleep(a.starting, outbound.Backoff(failures, 250*time.Millisecond, 5*time.Second)) {
+		if !outbound.Sleep(a.queue.Starting(), outbound.Backoff(failures, 250*time.Millisecond, 5*time.Second)) {
 			return false
 		}
 	}
@@ -102,7 +129,7 @@ func (a *Agent) finish(m Message, answer Answer, lines []sessions.Entry, preview
 		a.options.Chats.Wake(m.Caller.Bot, m.Caller.Chat)
 	}
 	if outcome.Lines != nil {
-		a.syncer.add(a.ctx, m)
+		a.syncer.Add(a.queue.Running(), m.Key, m.Caller.Conversation)
 	}
 	return true
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/parley/parley/agent/internal/prompt"
 	"github.com/parley/parley/internal/document"
 	"github.com/parley/parley/internal/text"
 	"github.com/parley/parley/internal/words"
@@ -45,10 +46,12 @@ func (t *turn) logMessage(ctx context.Context) error {
 		}
 		if err != nil {
 			name := cmp.Or(a.Name, "an attachment")
-			blocks = append(blocks, note("%s could not be read: %v", name, err))
+			blocks = append(blocks, prompt.Note("%s could not be read: %v", name, err))
 			unread = append(unread, words.Unreadable.In(t.caller.Language, text.Code(name), t.whyUnread(err)))
 		}
-		content, quotes, pending = append(content, blocks...), append(quotes, fetched.Quote), append(pending, fetched.Attachments...)
+		content = append(content, blocks...)
+		quotes = append(quotes, fetched.Quote)
+		pending = append(pending, fetched.Attachments...)
 	}
 	for _, quote := range quotes {
 		if quote != "" {
@@ -58,8 +61,8 @@ func (t *turn) logMessage(ctx context.Context) error {
 	if t.message.Text != "" || len(content) == 0 {
 		content = append(content, sessions.Text(t.message.Text)...)
 	}
-	t.say(strings.Join(unread, "\n"))
-	return t.append(sessions.Entry{Type: sessions.User, Speaker: speakerName(t.caller.Name), Context: t.situation(ctx), Message: sessions.Message{Content: content}})
+	t.voice.say(strings.Join(unread, "\n"))
+	return t.journal.Append(sessions.Entry{Type: sessions.User, Speaker: speakerName(t.caller.Name), Context: t.situation(ctx), Message: sessions.Message{Content: content}})
 }
 
 func (t *turn) fetch(ctx context.Context, a Attachment, nth int) (fetched Fetched, err error) {
@@ -74,9 +77,9 @@ func (t *turn) fetch(ctx context.Context, a Attachment, nth int) (fetched Fetche
 	case a.Size > limit:
 		err = ErrTooBig
 	case a.Path != "":
-		fetched.Data, err = t.options.Workspaces.Read(t.caller.Conversation, a.Path, limit)
+		fetched.Data, err = t.agent.options.Workspaces.Read(t.caller.Conversation, a.Path, limit)
 	default:
-		fetched, err = t.options.Chats.Fetch(ctx, t.message, a, limit)
+		fetched, err = t.agent.options.Chats.Fetch(ctx, t.message, a, limit)
 	}
 	if errors.Is(err, ErrTooBig) {
 		err = refusal(t.caller, words.FileTooBig, text.Size(limit))
@@ -88,11 +91,12 @@ func (t *turn) fetch(ctx context.Context, a Attachment, nth int) (fetched Fetche
 func (t *turn) readAttachment(ctx context.Context, a Attachment, data []byte) (_ sessions.Content, err error) {
 	saved := a.Path
 	if saved == "" {
-		if saved, err = t.options.Workspaces.Add(t.caller.Conversation, "attachments", a.Name, data); err != nil {
+		saved, err = t.agent.options.Workspaces.Add(t.caller.Conversation, "attachments", a.Name, data)
+		if err != nil {
 			return nil, errors.New(storageCause(err, t.caller.Language))
 		}
 	}
-	content := sessions.Content{note("attached: %s, %d bytes", saved, len(data))}
+	content := sessions.Content{prompt.Note("attached: %s, %d bytes", saved, len(data))}
 	var read sessions.Content
 	switch {
 	case a.Kind == Voice && t.settings.Transcribe == nil:
@@ -102,8 +106,8 @@ func (t *turn) readAttachment(ctx context.Context, a Attachment, data []byte) (_
 		if err != nil {
 			return content, err
 		}
-		return sessions.Content{note("a voice message, transcribed"), {Type: sessions.BlockText, Text: heard}}, nil
-	case http.DetectContentType(data) == "application/pdf" && takesPDF(t.settings.Models[t.models()[0]]):
+		return sessions.Content{prompt.Note("a voice message, transcribed"), {Type: sessions.BlockText, Text: heard}}, nil
+	case http.DetectContentType(data) == "application/pdf" && t.models()[0].TakesPDF():
 		read = sessions.Content{{Type: sessions.BlockDocument, Path: saved}}
 	case document.PictureType(data) != "":
 		read, err = t.readPicture(ctx, saved, data)
@@ -121,10 +125,10 @@ func (t *turn) readText(ctx context.Context, saved string, data []byte) (session
 	}
 	content := sessions.Text(read.Noted(text.Fence("", text.Head(read.Body, inlineBytes))))
 	if read.Guessed != "" {
-		content = append(content, note("if that looks wrong, read_file takes another encoding"))
+		content = append(content, prompt.Note("if that looks wrong, read_file takes another encoding"))
 	}
 	if len(read.Body) > inlineBytes {
-		content = append(content, note("that is only the start; read_file has all of %s", saved))
+		content = append(content, prompt.Note("that is only the start; read_file has all of %s", saved))
 	}
 	if read.Cut {
 		return content, refusal(t.caller, words.TextCut, text.Size(document.MaxTextBytes))
@@ -141,7 +145,7 @@ func (t *turn) readPicture(ctx context.Context, saved string, data []byte) (sess
 	if picture.Changed {
 		sum := sha256.Sum256(data) // a picture that is read again makes no second copy
 		saved = fmt.Sprintf("scaled/%x.%s", sum[:8], strings.TrimPrefix(picture.Type, "image/"))
-		if err := t.options.Workspaces.Write(t.caller.Conversation, saved, picture.Data); err != nil {
+		if err := t.agent.options.Workspaces.Write(t.caller.Conversation, saved, picture.Data); err != nil {
 			return nil, errors.New(storageCause(err, t.caller.Language))
 		}
 	}
@@ -153,7 +157,7 @@ func (t *turn) whyUnread(err error) string {
 	if problem, ok := errors.AsType[*document.Problem](err); ok {
 		return problem.In(t.caller.Language)
 	}
-	return t.options.Redact(err.Error())
+	return t.agent.options.Redact(err.Error())
 }
 
 var noMarkup = strings.NewReplacer("<", "", ">", "", `"`, "")

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/parley/parley/agent/internal/turns"
 	"github.com/parley/parley/internal/words"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
@@ -163,7 +164,7 @@ func refusal(c toolcenter.Caller, p words.Phrase, args ...any) error {
 }
 
 // ErrRepeat means that a message with the same key was accepted before.
-var ErrRepeat = errors.New("the message is a repeat")
+var ErrRepeat = turns.ErrRepeat
 
 // Explain words an error from [Ticket.Accepted] for the sender.
 func Explain(err error, language string) string {

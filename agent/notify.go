@@ -12,7 +12,7 @@ import (
 // notify tells a message's sender something beside the answer, if it can be done soon.
 func (a *Agent) notify(m Message, notice string) {
 	if m.Caller.Bot != "" {
-		ctx, cancel := context.WithTimeout(a.starting, 15*time.Second)
+		ctx, cancel := context.WithTimeout(a.queue.Starting(), 15*time.Second)
 		defer cancel()
 		if err := a.options.Chats.Tell(ctx, m.Caller, m.reply(newKey(), notice)); err != nil {
 			a.options.Logger.Warn("a notice could not be sent", "turn", m.Key, "err", err)
@@ -20,18 +20,17 @@ func (a *Agent) notify(m Message, notice string) {
 		return
 	}
 	if t := a.turnIn(m.Caller.Conversation); t != nil {
-		t.emit(Event{Kind: EventNotice, Text: notice})
+		t.voice.emit(Event{Kind: EventNotice, Text: notice})
 	}
 }
 
 // turnIn returns the turn that is running in a conversation, or nil.
-func (a *Agent) turnIn(name string) *turn {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if c := a.conversations[name]; c != nil {
-		return c.turn
+func (a *Agent) turnIn(conversation string) *turn {
+	current, _ := a.queue.In(conversation)
+	if current == nil {
+		return nil
 	}
-	return nil
+	return ticketOf(current.Work).turn.Load()
 }
 
 // Post queues a reply for a chat, to be delivered whatever happens.

@@ -4,84 +4,78 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"time"
 
+	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/sessions"
 )
 
+// A finishedTurn is one of an earlier run, whose lines the log may lack.
 type finishedTurn struct {
 	message Message
 	lines   []sessions.Entry
 }
 
-// load queues what the inbox holds from an earlier run.
-func (a *Agent) load(ctx context.Context) error {
-	rows, err := a.options.Store.Unretired(ctx)
-	if err != nil {
-		return err
-	}
+// restore queues what the inbox holds from an earlier run.
+func (a *Agent) restore(rows []store.Inbound) {
+	unsynced := map[string][]finishedTurn{}
 	for _, row := range rows {
-		var finished finishedTurn
-		err := json.Unmarshal(row.Message, &finished.message)
+		var turn finishedTurn
+		err := json.Unmarshal(row.Message, &turn.message)
 		if err == nil && row.Finished {
-			err = json.Unmarshal(row.Lines, &finished.lines)
+			err = json.Unmarshal(row.Lines, &turn.lines)
 		}
-		switch {
+		switch name := turn.message.Caller.Conversation; {
 		case err != nil:
 			a.options.Logger.Error("an inbox row cannot be read, and is left as it is", "turn", row.Key, "err", err)
 		case row.Finished:
-			c := a.conversationLocked(finished.message.Caller.Conversation)
-			c.unsynced = append(c.unsynced, finished)
+			unsynced[name] = append(unsynced[name], turn)
 		default:
-			a.enqueueLocked(&Ticket{agent: a, message: finished.message, resumed: true, blame: row.Crashes, preview: row.Preview,
-				arrived: time.Now(), accepted: func() error { return nil }, done: make(chan struct{})})
+			t := a.newTicket(turn.message, false)
+			t.preview = row.Preview
+			a.queue.Restore(t.entry, row.Crashes)
 		}
 	}
-	var heads []*Ticket
-	for _, c := range a.conversations {
-		heads = append(heads, c.queue[:min(len(c.queue), 1)]...)
+	for name, turns := range unsynced {
+		a.queue.RepairFirst(name, func(ctx context.Context) { a.repairLog(ctx, name, turns) })
 	}
-	if len(heads) == 1 {
-		heads[0].alone = true
-	}
-	return nil
+	a.queue.Restored()
 }
 
-// Resume goes on with every conversation that an earlier run left unfinished,
-// beside new traffic.
-func (a *Agent) Resume() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	for name := range a.conversations {
-		a.wakeLocked(name)
-	}
-}
-
-// restore appends to the log what a loss of power may have taken from it.
-func (a *Agent) restore(c *conversation) {
-	a.mu.Lock()
-	turns := c.unsynced
-	c.unsynced = nil
-	a.mu.Unlock()
-	const nobody = "" // so that the checks together are as one person's work
-	if len(turns) == 0 || a.slots.Acquire(a.starting, nobody) != nil {
-		return
-	}
-	defer a.slots.Release(nobody)
+// repairLog appends to a log what a loss of power may have taken from it.
+func (a *Agent) repairLog(ctx context.Context, name string, turns []finishedTurn) {
 	var lines []sessions.Entry
-	for _, finished := range turns {
-		lines = append(lines, finished.lines...)
+	for _, turn := range turns {
+		lines = append(lines, turn.lines...)
 	}
-	first := turns[0].message
-	log, err := a.options.Logs.Open(first.Caller.Conversation, first.header())
+	log, err := a.options.Logs.Open(name, turns[0].message.header())
 	if err == nil {
 		err = errors.Join(log.Restore(lines), log.Close())
 	}
 	if err != nil {
-		a.options.Logger.Error("a session log could not be checked after a restart", "session", first.Caller.Conversation, "err", err)
+		a.options.Logger.Error("a session log could not be checked after a restart", "session", name, "err", err)
 		return
 	}
-	for _, finished := range turns {
-		a.syncer.add(a.ctx, finished.message)
+	for _, turn := range turns {
+		a.syncer.Add(ctx, turn.message.Key, name)
 	}
+}
+
+// resume picks a turn up from its lines in the log, and reports whether they hold its end.
+func (t *turn) resume(ctx context.Context) (finished bool, err error) {
+	own := t.journal.own()
+	for _, e := range own {
+		if e.Type == sessions.Assistant {
+			t.steps++
+			t.generator.Spent += e.Usage.Input + e.Usage.Output - e.Usage.Cached
+			t.voice.say(e.Message.Content.Text())
+		}
+	}
+	switch last := own[len(own)-1]; {
+	case last.Type == sessions.System:
+		t.voice.say(last.Message.Content.Text())
+		return true, nil
+	case last.Type == sessions.Assistant && len(last.Message.Content.Of(sessions.BlockToolUse)) == 0:
+		return true, nil
+	}
+	return false, t.recoverCalls(ctx)
 }

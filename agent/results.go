@@ -78,7 +78,7 @@ func (t *turn) keepMedia(ctx context.Context, tool string, media []toolcenter.Me
 		isPicture := strings.HasPrefix(m.Type, "image/") || document.PictureType(m.Data) != ""
 		name, inWorkspace := strings.CutPrefix(m.URI, workspace.Mount+"/")
 		if !inWorkspace {
-			name, err = t.options.Workspaces.Add(t.caller.Conversation, "results", mediaName(tool, m), m.Data)
+			name, err = t.agent.options.Workspaces.Add(t.caller.Conversation, "results", mediaName(tool, m), m.Data)
 			if err != nil {
 				return kept, err
 			}

@@ -15,8 +15,8 @@ import (
 // message, so that the prompt's prefix stays the same.
 func (t *turn) situation(ctx context.Context) string {
 	now := time.Now()
-	if t.options.Zone != nil {
-		now = now.In(t.options.Zone(ctx, t.caller.Person))
+	if t.agent.options.Zone != nil {
+		now = now.In(t.agent.options.Zone(ctx, t.caller.Person))
 	}
 	lines := []string{"time: " + now.Format("Monday 2006-01-02 15:04 -07:00")}
 	if zone := now.Location().String(); zone != "Local" {
@@ -31,10 +31,10 @@ func (t *turn) situation(ctx context.Context) string {
 	if t.message.Overheard {
 		lines = append(lines, "This message does not mention you. If it needs nothing from you, answer only "+silence+".")
 	}
-	if t.options.Recall != nil {
+	if t.agent.options.Recall != nil {
 		const heading = "you remember:"
-		first := !slices.ContainsFunc(t.log.Window(), func(e sessions.Entry) bool { return strings.Contains(e.Context, heading) })
-		if notes := t.options.Recall(ctx, t.caller, t.message.Text, first); notes != "" {
+		first := !slices.ContainsFunc(t.journal.window(), func(e sessions.Entry) bool { return strings.Contains(e.Context, heading) })
+		if notes := t.agent.options.Recall(ctx, t.caller, t.message.Text, first); notes != "" {
 			lines = append(lines, heading, notes)
 		}
 	}

@@ -2,73 +2,125 @@ package agent
 
 import (
 	"context"
-	"time"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"sync/atomic"
 
+	"github.com/parley/parley/agent/internal/turns"
+	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/internal/words"
 )
 
+// ticketBytes stands for what a waiting message costs beside its text.
+const ticketBytes = 2 << 10
+
 // A Ticket follows one submitted message.
 type Ticket struct {
-	agent    *Agent
-	message  Message
-	observe  func(Event)
-	accepted func() error
-	arrived  time.Time
-	// atOnce marks a message that goes around the queue: a command, or one that answers a question.
-	atOnce  bool
-	answers *Question
-
-	// From the inbox, for a message that an earlier run accepted.
-	resumed bool
-	blame   int
-	// alone means that no other conversation had work when that run ended.
-	alone   bool
+	agent   *Agent
+	entry   *turns.Entry
+	message Message
+	observe func(Event)
+	// answers is the open question that the message is taken to answer, if any.
+	answers *turns.Question
+	// preview is what an earlier run showed of the answer.
 	preview string
-
-	done   chan struct{}
+	// turn is set while one runs.
+	turn   atomic.Pointer[turn]
 	answer Answer
+}
 
-	// Guarded by agent.mu.
-	cancel  context.CancelCauseFunc
-	stopped bool
-	counted share
-	// staked is the blame that the ticket gets if the process dies now.
-	staked int
-	// completed means that a later message takes over the answer; giveWay ends the wait for the model.
-	completed bool
-	giveWay   context.CancelCauseFunc
+func (a *Agent) newTicket(m Message, atOnce bool) *Ticket {
+	t := &Ticket{agent: a, message: m}
+	t.entry = a.queue.NewEntry(turns.Label{Key: m.Key, Conversation: m.Caller.Conversation, Person: m.Caller.Person, AtOnce: atOnce,
+		Bytes: ticketBytes + len(m.Text) + len(m.Quote), Batch: m.Batch, Completes: m.Completes, Edits: m.Edits}, work{t})
+	return t
+}
+
+// Submit starts to store a message and queues its turn. It does not wait for
+// the disk, so a connector can submit a batch in order and then wait for each
+// with [Ticket.Accepted]. observe may be nil; it gets the turn's events one at
+// a time, and must not block.
+func (a *Agent) Submit(ctx context.Context, m Message, observe func(Event)) *Ticket {
+	if m.Key == "" {
+		m.Key = newKey()
+	}
+	m.Text = strings.ToValidUTF8(m.Text, "\ufffd")
+	stored := encode(m)
+	command, _, isCommand := a.commandIn(m)
+	var answers *turns.Question
+	if !isCommand && m.couldAnswer() {
+		answers = a.desk.Claim(m.Caller, m.Text)
+	}
+	t := a.newTicket(m, command.Run != nil || answers != nil)
+	t.observe, t.answers = observe, answers
+
+	queued := false
+	a.queue.Submit(t.entry, t.admit, func() (wait func() error) {
+		queued = true
+		h := m.header()
+		return a.options.Store.Accept(ctx, m.Key, store.Session{Name: m.Caller.Conversation, Channel: h.Channel, ID: h.ID, Owner: h.Owner}, stored)
+	})
+	if !queued {
+		a.desk.Unclaim(answers)
+	}
+	return t
+}
+
+func (m Message) couldAnswer() bool {
+	hasFile := slices.ContainsFunc(m.Attachments, func(a Attachment) bool { return a.Kind != Quoted })
+	return m.Text != "" && m.Edits == "" && !hasFile
+}
+
+func newKey() string { return strings.ToLower(rand.Text()) }
+
+// Follow returns the ticket of a message that was submitted with KeepAnswer,
+// running or finished, or nil if the key is unknown.
+func (a *Agent) Follow(ctx context.Context, key string) (*Ticket, error) {
+	if e := a.queue.Find(key); e != nil && e.Accepted() == nil {
+		return ticketOf(e.Work), nil
+	}
+	stored, err := a.options.Store.Answer(ctx, key)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	t := &Ticket{agent: a, entry: a.queue.AnsweredEntry()}
+	err = json.Unmarshal(stored, &t.answer)
+	t.message.SessionID = t.answer.SessionID
+	return t, err
 }
 
 // Accepted waits until the message is on disk, after which it will be answered
 // whatever happens. Otherwise it returns [ErrRepeat], a [Refusal], or a
 // storage error, on which the platform should be made to send it again.
-func (t *Ticket) Accepted() error { return t.accepted() }
+func (t *Ticket) Accepted() error { return t.entry.Accepted() }
 
 // Done is closed when the answer is ready.
-func (t *Ticket) Done() <-chan struct{} { return t.done }
+func (t *Ticket) Done() <-chan struct{} { return t.entry.Done() }
 
 // Answer waits for the answer.
 func (t *Ticket) Answer() Answer {
-	<-t.done
-	return t.answer
+	answer := Answer{Status: Failed}
+	switch t.entry.Outcome() {
+	case turns.Answered:
+		answer = t.answer
+	case turns.Absorbed:
+		answer.Status = Done
+	case turns.Interrupted:
+		answer = Answer{Text: words.Restarting.In(t.message.Caller.Language), Status: Interrupted}
+	case turns.NotAccepted, turns.Requeue:
+	}
+	answer.SessionID = t.message.SessionID
+	return answer
 }
 
 // SessionID returns the id of the session that the message is in.
 func (t *Ticket) SessionID() string { return t.message.SessionID }
 
 // Stop ends the message's turn, or keeps it from starting.
-func (t *Ticket) Stop() {
-	t.agent.mu.Lock()
-	defer t.agent.mu.Unlock()
-	t.stopLocked()
-}
-
-func (t *Ticket) stopLocked() {
-	if t.stopped = true; t.cancel != nil {
-		t.cancel(errStopped)
-	}
-}
-
-func (t *Ticket) interrupted() Answer {
-	return Answer{Text: words.Restarting.In(t.message.Caller.Language), Status: Interrupted}
-}
+func (t *Ticket) Stop() { t.entry.Stop() }

@@ -8,12 +8,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/parley/parley/agent/internal/prompt"
 	"github.com/parley/parley/internal/text"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
 )
-
-const readResultTool = "read_result"
 
 // tools are those that work on the conversation itself.
 func (a *Agent) tools() []toolcenter.Tool {
@@ -21,7 +20,7 @@ func (a *Agent) tools() []toolcenter.Tool {
 	return []toolcenter.Tool{
 		toolcenter.Typed(toolcenter.Tool{Name: "ask_user", Offered: func(c toolcenter.Caller) bool { return c.Present },
 			Description: "Ask the user a question and wait for the answer."}, askUser),
-		toolcenter.Typed(toolcenter.Tool{Name: readResultTool, Risk: toolcenter.Plumbing, Listing: toolcenter.Unlisted, ReadOnly: true, Offered: inTurn,
+		toolcenter.Typed(toolcenter.Tool{Name: prompt.ReadResultTool, Risk: toolcenter.Plumbing, Listing: toolcenter.Unlisted, ReadOnly: true, Offered: inTurn,
 			Description: "Read more of a tool result that was cut."}, a.readResult),
 		toolcenter.Typed(toolcenter.Tool{Name: "history_search", Listing: toolcenter.Stub, ReadOnly: true, Offered: inTurn,
 			Description: "Search this conversation's earlier messages, summarised ones too."}, a.searchHistory),

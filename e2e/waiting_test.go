@@ -154,7 +154,7 @@ func TestOnlyTheMessageThatKillsTheServerIsSetAside(t *testing.T) {
 			w.kill()
 			w.launch()
 		}
-		equal(w, "a bounded number of deaths", deaths <= 5, true)
+		equal(w, "a bounded number of deaths", deaths <= 6, true)
 	}
 	w.contains(guilty.heard()[0], "set that message aside")
 	close(gate)

@@ -1,91 +1,75 @@
-package agent
+package generate
 
 import (
 	"context"
-	"maps"
+	"fmt"
 	"slices"
 	"strings"
-	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/store"
-	"github.com/parley/parley/internal/words"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
 )
 
-// An allowance is a budget and the usage that counts against it.
-type allowance struct {
+// A Ledger keeps what was spent.
+type Ledger interface {
+	AddUsage(k store.UsageKey, spend store.Spend)
+	Usage(ctx context.Context, q store.UsageQuery) ([]store.UsageSum, error)
+}
+
+// OverBudget is the error of a call that was not made.
+type OverBudget struct{ DailyTokens int }
+
+func (e OverBudget) Error() string {
+	return fmt.Sprintf("the daily budget of %d tokens is used up", e.DailyTokens)
+}
+
+// An Allowance is a budget and the usage that counts against it.
+type Allowance struct {
 	config.Budget
 	key store.UsageKey
 }
 
-// allowances returns the caller's own, then its token's if it has one.
-func allowances(budgets config.Budgets, c toolcenter.Caller) []allowance {
-	own := allowance{budgets.Roles[string(c.Role)], store.UsageKey{Person: c.Person}}
+// Allowances returns the caller's own, then its token's if it has one.
+func Allowances(budgets config.Budgets, c toolcenter.Caller) []Allowance {
+	own := Allowance{budgets.Roles[string(c.Role)], store.UsageKey{Person: c.Person}}
 	for _, name := range slices.Concat([]string{c.Identity}, strings.Fields(c.Aliases), []string{c.Person}) {
 		if budget, ok := budgets.People[name]; ok {
 			own.Budget = budget
 		}
 	}
 	if name, isToken := strings.CutPrefix(c.Identity, "token:"); isToken {
-		return []allowance{own, {budgets.Tokens[name], store.UsageKey{Identity: c.Identity}}}
+		return []Allowance{own, {budgets.Tokens[name], store.UsageKey{Identity: c.Identity}}}
 	}
-	return []allowance{own}
+	return []Allowance{own}
 }
 
-func (t *turn) checkBudget(ctx context.Context) error {
-	for _, a := range allowances(t.Agent.settings.Load().Budgets, t.caller) {
+func (s *Service) checkBudget(ctx context.Context, c toolcenter.Caller) error {
+	for _, a := range Allowances(s.options.Budgets(), c) {
 		if a.DailyTokens == 0 {
 			continue
 		}
-		today, err := t.options.Store.Usage(ctx, store.UsageQuery{UsageKey: a.key, Days: 1, By: "day"})
+		today, err := s.options.Ledger.Usage(ctx, store.UsageQuery{UsageKey: a.key, Days: 1, By: "day"})
 		if err != nil {
 			return err
 		}
 		if len(today) > 0 && today[0].Input+today[0].Output >= a.DailyTokens {
-			return refusal(t.caller, words.OverBudget, a.DailyTokens)
+			return OverBudget{a.DailyTokens}
 		}
 	}
 	return nil
 }
 
-func (t *turn) charge(modelName string, u sessions.Usage) {
+func (g *Generator) charge(c toolcenter.Caller, modelName string, u sessions.Usage) {
 	spend := store.Spend{Input: u.Input, Output: u.Output, Cached: u.Cached}
-	if t.spent == 0 {
+	if g.Spent == 0 {
 		spend.Turns = 1
 	}
-	t.spent += u.Input + u.Output - u.Cached
-	c := t.caller
-	t.options.Store.AddUsage(store.UsageKey{Person: c.Person, Identity: c.Identity, Conversation: c.Conversation, Model: modelName}, spend)
-	if t.options.Spent != nil {
-		t.options.Spent(modelName, u)
+	g.Spent += u.Input + u.Output - u.Cached
+	options := g.service.options
+	options.Ledger.AddUsage(store.UsageKey{Person: c.Person, Identity: c.Identity, Conversation: c.Conversation, Model: modelName}, spend)
+	if options.Spent != nil {
+		options.Spent(modelName, u)
 	}
-}
-
-// rates holds the message limiters of those who wrote lately. It is guarded by Agent.mu.
-type rates struct {
-	limiters map[allowance]*rate.Limiter
-	swept    time.Time
-}
-
-func (r *rates) admit(budgets config.Budgets, c toolcenter.Caller) error {
-	for _, a := range allowances(budgets, c) {
-		if a.MessagesPerMinute == 0 || c.Scheduled {
-			continue
-		}
-		if time.Since(r.swept) > time.Minute {
-			r.swept = time.Now()
-			maps.DeleteFunc(r.limiters, func(_ allowance, l *rate.Limiter) bool { return l.Tokens() >= float64(l.Burst()) })
-		}
-		if r.limiters[a] == nil {
-			r.limiters[a] = rate.NewLimiter(rate.Limit(a.MessagesPerMinute)/60, a.MessagesPerMinute)
-		}
-		if !r.limiters[a].Allow() {
-			return refusal(c, words.TooFast, a.MessagesPerMinute)
-		}
-	}
-	return nil
 }

@@ -1,4 +1,4 @@
-package agent
+package generate
 
 import (
 	"cmp"
@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/parley/parley/agent/internal/prompt"
 	"github.com/parley/parley/agent/model"
 	"github.com/parley/parley/internal/outbound"
 )
@@ -40,73 +41,60 @@ func (c *cooling) active(name string) bool {
 	return time.Now().Before(c.until[name])
 }
 
-// models lists the turn's models in order of preference.
-func (t *turn) models() []string {
-	return t.settings.modelsFor(t.assistant.Models, t.log.State().Model)
+// A candidate is a model that may be asked for this message.
+type candidate struct {
+	prompt.Model
+	readyAt time.Time
+	failure *model.Error // its latest
 }
 
-func (s *Settings) modelsFor(listed []string, chosen string) []string {
-	if _, ok := s.Models[chosen]; !ok {
-		return listed
-	}
-	return append([]string{chosen}, slices.DeleteFunc(slices.Clone(listed), func(name string) bool { return name == chosen })...)
-}
-
-// withFallback runs try with one model after another until it works. A model
-// that might recover is tried again when the others have had their chance.
-func (t *turn) withFallback(ctx context.Context, try func(name string) error) error {
-	type candidate struct {
-		name    string
-		readyAt time.Time
-	}
-	var ready, cool []candidate
-	for _, name := range t.models() {
-		if t.cooling.active(name) {
-			cool = append(cool, candidate{name: name})
+// candidates puts the models that failed lately last.
+func (g *Generator) candidates(models []prompt.Model) []*candidate {
+	var ready, cool []*candidate
+	for _, m := range models {
+		if g.service.cooling.active(m.Name) {
+			cool = append(cool, &candidate{Model: m})
 		} else {
-			ready = append(ready, candidate{name: name})
+			ready = append(ready, &candidate{Model: m})
 		}
 	}
-	clear(t.failures)
-	order, latest := append(ready, cool...), map[string]*model.Error{}
-	for queue := slices.Clone(order); len(queue) > 0; {
+	return append(ready, cool...)
+}
+
+// withFallback asks one model after another until one answers. A model that
+// might recover is tried again when the others have had their chance.
+func (g *Generator) withFallback(ctx context.Context, scene Scene, ask Ask) (Draft, error) {
+	clear(g.failures)
+	all := g.candidates(scene.Models)
+	for queue := slices.Clone(all); len(queue) > 0; {
 		next := queue[0]
 		queue = queue[1:]
-		if err := t.pauseUntil(ctx, next.readyAt); err != nil {
-			return err
+		if err := scene.Pause(ctx, time.Until(next.readyAt)); err != nil {
+			return Draft{}, err
 		}
-		err := try(next.name)
-		var failure *model.Error
-		if !errors.As(err, &failure) {
-			return err
+		draft, err := g.ask(ctx, scene, next.Model, ask)
+		failure, failed := errors.AsType[*model.Error](err)
+		if !failed {
+			return draft, err
 		}
-		t.emit(Event{Kind: EventText, Text: t.textWith("")})
-		latest[next.name] = failure
+		scene.Show("")
+		next.failure = failure
+		g.failures[next.Name]++
 		if failure.Failure == model.Transient || failure.Failure == model.Denied {
-			t.cooling.start(next.name, failure.RetryAfter)
+			g.service.cooling.start(next.Name, failure.RetryAfter)
 		}
-		t.failures[next.name]++
-		if n := t.failures[next.name]; failure.Failure == model.Transient && t.outages == 0 && n < maxAttempts && failure.RetryAfter <= maxRetryWait {
+		if n := g.failures[next.Name]; failure.Failure == model.Transient && !ask.Once && n < maxAttempts && failure.RetryAfter <= maxRetryWait {
 			next.readyAt = time.Now().Add(cmp.Or(failure.RetryAfter, outbound.Backoff(n, 500*time.Millisecond, 8*time.Second)))
 			queue = append(queue, next)
-			slices.SortStableFunc(queue, func(a, b candidate) int { return a.readyAt.Compare(b.readyAt) })
+			slices.SortStableFunc(queue, func(a, b *candidate) int { return a.readyAt.Compare(b.readyAt) })
 		}
 	}
 	// An outage of one model must not get the message rejected for another's refusal.
-	var reported *model.Error
-	for _, c := range order {
-		if reported == nil || latest[c.name].Failure == model.Transient {
-			reported = latest[c.name]
+	reported := all[0].failure
+	for _, c := range all {
+		if c.failure.Failure == model.Transient {
+			reported = c.failure
 		}
 	}
-	return reported
-}
-
-// pauseUntil lends the turn's slot to others while it waits.
-func (t *turn) pauseUntil(ctx context.Context, at time.Time) error {
-	if wait := time.Until(at); wait > 0 {
-		t.yieldSlot()
-		outbound.Sleep(ctx, wait)
-	}
-	return cmp.Or(context.Cause(ctx), t.takeSlot(ctx))
+	return Draft{}, reported
 }

@@ -1,17 +1,16 @@
-package agent
+package generate
 
 import (
 	"encoding/json"
 	"regexp"
 	"strings"
-	"unicode"
 
 	"github.com/parley/parley/internal/text"
 	"github.com/parley/parley/sessions"
 )
 
 // This file keeps from the person what a model put in its text but did not mean
-// for them: reasoning, tool calls and the sign for silence.
+// for them: reasoning and tool calls.
 
 // withoutThinking removes the reasoning that some models put in their text.
 // Given a reply's start, it holds back what may turn out to be reasoning.
@@ -112,25 +111,4 @@ func dsmlCalls(markup string) (calls sessions.Content) {
 		calls = append(calls, sessions.Block{Type: sessions.BlockToolUse, Name: name, Input: json.RawMessage(body)})
 	}
 	return calls
-}
-
-// silence is the answer by which a scheduled job, or a turn in a group, says nothing.
-const silence = "NO_REPLY"
-
-// bareWords strips the quotes, marks and emphasis that models put around the sign for silence.
-// Only by itself is the sign known in lower case: a report may end in a sender called no_reply.
-func bareWords(s string) string {
-	s = strings.TrimFunc(s, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
-	s = strings.ReplaceAll(s, `\_`, "_")
-	if strings.EqualFold(s, silence) {
-		return silence
-	}
-	return s
-}
-
-func isSilence(s string) bool { return bareWords(s) == silence }
-
-// mayBecomeSilence reports whether a reply's start could still turn out to be the sign.
-func mayBecomeSilence(soFar string) bool {
-	return strings.HasPrefix(silence, strings.ToUpper(bareWords(soFar)))
 }

@@ -1,4 +1,4 @@
-package agent
+package generate
 
 import (
 	"fmt"
@@ -55,27 +55,6 @@ func TestCallsInTextNeverReachThePerson(t *testing.T) {
 	for _, meant := range []string{dsml("```\n<D:tool_calls>\n" + call + "\n```"), dsml("It starts with `<D:tool_calls>`."), "Qwen uses a <tool_call> tag.", "标题｜副标题"} {
 		if content, lost := withoutLeaks(sessions.Text(meant)); lost || len(content) != 1 || content.Text() != meant {
 			t.Errorf("%q became %v", meant, content)
-		}
-	}
-}
-
-func TestTheSignForSilenceIsKnownInAnyDress(t *testing.T) {
-	for said, want := range map[string]bool{
-		`"NO_REPLY"`: true, "NO_REPLY!": true, "**NO_REPLY**\n": true, "「NO_REPLY」。": true, `NO\_REPLY`: true, "`no_reply`": true,
-		"No reply.": false, "NO_REPLY is the sign": false, "": false,
-	} {
-		if isSilence(said) != want {
-			t.Errorf("%q: got %v", said, !want)
-		}
-	}
-}
-
-func TestAReportThatEndsInASendersNameIsNotSilence(t *testing.T) {
-	for said, want := range map[string]string{"New mail from no_reply.": "New mail from no_reply.", `"no_reply"`: "", "All is well.\nNO_REPLY": ""} {
-		scheduled := turn{said: []string{said}}
-		scheduled.caller.Scheduled = true
-		if got := scheduled.finalText(); got != want {
-			t.Errorf("%q became %q, want %q", said, got, want)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package agent
+package prompt
 
 import (
 	"bytes"
@@ -15,15 +15,25 @@ import (
 	"github.com/parley/parley/sessions"
 )
 
+const (
+	// ReadResultTool is the name of the tool that pages through a result which was cut.
+	ReadResultTool = "read_result"
+
+	// maxMedia bounds the images and documents of one request; older ones are left out.
+	maxMedia      = 20
+	maxMediaBytes = 20 << 20
+	// blankBytes is what is left of an old tool result.
+	blankBytes = 200
+)
+
+var mediaTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"}
+
 // A renderer turns the window's lines into what one model may see of them in one turn.
 type renderer struct {
-	*turn
-	window      []sessions.Entry
-	fidelity    fidelity
-	prefix      string
-	resultBytes int
-	bound       bool // see bindsReasoning
-	ownFrom     int  // the index of this turn's first line
+	Input
+	prefix  string
+	bound   bool // see bindsReasoning
+	ownFrom int  // the index of this turn's first line
 
 	blankBefore int               // the index before which results and media are left out
 	mediaFrom   int               // the index before which there are too many media to send
@@ -35,45 +45,64 @@ type renderer struct {
 	sentMedia, sentOldMedia, sentStructure bool
 }
 
-func (t *turn) renderer(modelName string, f fidelity) *renderer {
-	m := t.settings.Models[modelName]
-	r := &renderer{turn: t, window: t.log.Window(), fidelity: f, resultBytes: t.resultBytes(),
-		rejected: map[string]bool{}, hidden: map[string]bool{}, files: map[string][]byte{},
-		ownIDs: map[string]bool{}, bound: bindsReasoning(m)}
-	r.ownFrom = len(r.window) - len(t.own())
-	takes := map[string]bool{sessions.BlockImage: m.Images == nil || *m.Images, sessions.BlockDocument: takesPDF(m)}
-	media, mediaBytes := 0, 0
-	for i, e := range slices.Backward(r.window) { // the newest media have first claim on the room
-		wanted := (f == whole || f == ownMedia && i >= r.ownFrom) && i >= r.blankBefore
-		if e.UUID != "" && e.UUID == t.log.State().BlankBefore {
+func newRenderer(in Input) *renderer {
+	r := &renderer{Input: in, bound: bindsReasoning(in.Model.Settings), ownFrom: len(in.Window) - len(Own(in.Window, in.Turn)),
+		rejected: rejectedTurns(in.Window), hidden: map[string]bool{}, files: map[string][]byte{}, ownIDs: map[string]bool{}}
+	for i, e := range in.Window {
+		if e.UUID != "" && e.UUID == in.State.BlankBefore {
 			r.blankBefore = i
 		}
-		if e.Subtype == sessions.SubtypeRejected {
-			r.rejected[e.Inbox] = true
+		if e.PrivateTo == "" || e.PrivateTo == in.Person {
+			continue
 		}
-		for _, b := range e.Message.Content {
-			if b.Type == sessions.BlockToolResult && e.PrivateTo != "" && e.PrivateTo != t.caller.Person {
-				r.hidden[b.ToolUseID] = true
-			}
-			if !wanted || !takes[b.Type] || b.Path == "" || r.mediaFrom > 0 {
-				continue
-			}
-			data, _ := t.options.Workspaces.Read(t.caller.Conversation, b.Path, maxMediaBytes) // the model is told if there is none
-			if media, mediaBytes = media+1, mediaBytes+len(data); media <= maxMedia && mediaBytes <= maxMediaBytes {
-				r.files[b.Path] = data
-			} else if i < r.ownFrom {
-				r.mediaFrom = i + 1
-			}
+		for _, result := range e.Message.Content.Of(sessions.BlockToolResult) {
+			r.hidden[result.ToolUseID] = true
 		}
 	}
+	r.chooseMedia()
 	return r
 }
 
-func takesPDF(m config.Model) bool {
-	if m.PDF != nil {
-		return *m.PDF
+func rejectedTurns(window []sessions.Entry) map[string]bool {
+	rejected := map[string]bool{}
+	for _, e := range window {
+		if e.Subtype == sessions.SubtypeRejected {
+			rejected[e.Inbox] = true
+		}
 	}
-	return m.Protocol == config.Anthropic || m.Protocol == config.AgentSDK || strings.HasPrefix(m.BaseURL, "https://api.openai.com/")
+	return rejected
+}
+
+// chooseMedia reads the files that go with the request. The newest have first claim on the room.
+func (r *renderer) chooseMedia() {
+	from := r.blankBefore
+	if r.Fidelity == OwnMedia {
+		from = max(from, r.ownFrom)
+	} else if r.Fidelity != Whole {
+		return
+	}
+	count, size := 0, 0
+	for i := len(r.Window) - 1; i >= from; i-- {
+		for _, b := range r.Window[i].Message.Content {
+			if !r.takes(b) {
+				continue
+			}
+			data := r.ReadFile(b.Path, maxMediaBytes)
+			count++
+			size += len(data)
+			if count <= maxMedia && size <= maxMediaBytes {
+				r.files[b.Path] = data
+			} else if i < r.ownFrom {
+				r.mediaFrom = i + 1
+				return
+			}
+		}
+	}
+}
+
+func (r *renderer) takes(b sessions.Block) bool {
+	images := r.Model.Settings.Images
+	return b.Path != "" && (b.Type == sessions.BlockImage && (images == nil || *images) || b.Type == sessions.BlockDocument && r.Model.TakesPDF())
 }
 
 var unboundModels = regexp.MustCompile(`claude-(3|[a-z]+-4)|deepseek|kimi|glm|minimax|qwen`)
@@ -89,31 +118,31 @@ func bindsReasoning(m config.Model) bool {
 
 // replays reports whether a line's reasoning and signatures go back to the model.
 func (r *renderer) replays(i int) bool {
-	prefix := r.window[i].Prefix
+	prefix := r.Window[i].Prefix
 	if prefix == r.prefix {
 		return true
 	}
 	// Reasoning of an earlier turn may repeat a result that this speaker must not see.
-	safe := i >= r.ownFrom || !r.caller.Group && len(r.hidden) == 0
+	safe := i >= r.ownFrom || !r.Group && len(r.hidden) == 0
 	return safe && !r.bound && originOf(prefix) == originOf(r.prefix)
 }
 
 // signature changes whenever old lines would be rendered differently.
 func (r *renderer) signature() string {
 	first, viewer := "", ""
-	if len(r.window) > 0 {
-		first = r.window[0].UUID
+	if len(r.Window) > 0 {
+		first = r.Window[0].UUID
 	}
 	if len(r.hidden) > 0 {
-		viewer = r.caller.Person
+		viewer = r.Person
 	}
-	return fmt.Sprintln(first, viewer, r.fidelity, r.blankBefore, r.mediaFrom, len(r.rejected), r.resultBytes)
+	return fmt.Sprintln(first, viewer, r.Fidelity, r.blankBefore, r.mediaFrom, len(r.rejected), r.ResultBytes)
 }
 
 func (r *renderer) render(i int) (content sessions.Content) {
-	e := r.window[i]
+	e := r.Window[i]
 	switch {
-	case e.Type != sessions.User && e.Type != sessions.Assistant, r.fidelity == ownTurn && i < r.ownFrom:
+	case e.Type != sessions.User && e.Type != sessions.Assistant, r.Fidelity == OwnTurn && i < r.ownFrom:
 		return nil
 	case r.rejected[e.Inbox] && e.Context != "":
 		return sessions.Text("[A request that the provider refused is left out here.]")
@@ -122,7 +151,7 @@ func (r *renderer) render(i int) (content sessions.Content) {
 	case e.Context != "":
 		content = sessions.Text(e.Context)
 	}
-	foreign := e.PrivateTo != "" && e.PrivateTo != r.caller.Person
+	foreign := e.PrivateTo != "" && e.PrivateTo != r.Person
 	sameModel := originOf(e.Prefix) == originOf(r.prefix)
 	for _, b := range e.Message.Content {
 		var keep bool
@@ -133,17 +162,18 @@ func (r *renderer) render(i int) (content sessions.Content) {
 				b.Opaque = nil
 			}
 		case sessions.BlockReasoning:
-			keep = r.replays(i) && r.fidelity < plainText
+			keep = r.replays(i) && r.Fidelity < PlainText
 			r.sentStructure = r.sentStructure || keep
 		case sessions.BlockImage, sessions.BlockDocument:
-			b, keep = r.media(b, i), e.Type == sessions.User && !foreign
+			b = r.media(b, i)
+			keep = e.Type == sessions.User && !foreign
 		case sessions.BlockToolUse:
 			r.ownIDs[b.ID] = sameModel
-			b, keep = r.call(b, r.replays(i)), e.Type == sessions.Assistant
+			b = r.call(b, r.replays(i))
+			keep = e.Type == sessions.Assistant
 		case sessions.BlockToolResult:
-			b, keep = r.result(b, i), e.Type == sessions.User
-		default:
-			keep = false
+			b = r.result(b, i)
+			keep = e.Type == sessions.User
 		}
 		if keep {
 			content = append(content, b)
@@ -155,32 +185,30 @@ func (r *renderer) render(i int) (content sessions.Content) {
 	return content
 }
 
-func note(format string, args ...any) sessions.Block {
-	return sessions.Block{Type: sessions.BlockText, Text: "[" + fmt.Sprintf(format, args...) + "]"}
-}
-
 func (r *renderer) media(b sessions.Block, i int) sessions.Block {
 	name := cmp.Or(b.Path, "an image")
 	if i < max(r.blankBefore, r.mediaFrom) {
-		return note("%s is no longer shown here", name)
+		return Note("%s is no longer shown here", name)
 	}
-	data, old := r.files[b.Path], i < r.ownFrom
+	data := r.files[b.Path]
+	old := i < r.ownFrom
 	kind := http.DetectContentType(data)
-	if slices.Contains(mediaTypes, kind) && (kind == "application/pdf") == (b.Type == sessions.BlockDocument) && (!old || r.fidelity == whole) {
-		r.sentMedia, r.sentOldMedia = r.sentMedia || !old, r.sentOldMedia || old
+	if slices.Contains(mediaTypes, kind) && (kind == "application/pdf") == (b.Type == sessions.BlockDocument) && (!old || r.Fidelity == Whole) {
+		r.sentMedia = r.sentMedia || !old
+		r.sentOldMedia = r.sentOldMedia || old
 		return sessions.Block{Type: b.Type, Path: b.Path, MediaType: kind, Data: data}
 	}
-	return note("%s could not be shown to you. You have not seen it: say so, and do not guess what it shows", name)
+	return Note("%s could not be shown to you. You have not seen it: say so, and do not guess what it shows", name)
 }
 
 var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
 
 func (r *renderer) call(b sessions.Block, fresh bool) sessions.Block {
-	if r.hidden[b.ID] || !isObject(b.Input) {
+	if r.hidden[b.ID] || !IsObject(b.Input) {
 		b.Input = json.RawMessage("{}")
 	}
-	if r.fidelity >= plainText {
-		return note("called %s with %s", b.Name, b.Input)
+	if r.Fidelity >= PlainText {
+		return Note("called %s with %s", b.Name, b.Input)
 	}
 	if !fresh {
 		b.Opaque = nil
@@ -190,12 +218,13 @@ func (r *renderer) call(b sessions.Block, fresh bool) sessions.Block {
 	return b
 }
 
-func isObject(input json.RawMessage) bool {
+// IsObject reports whether a call's input is a JSON object.
+func IsObject(input json.RawMessage) bool {
 	return bytes.HasPrefix(bytes.TrimSpace(input), []byte("{")) && json.Valid(input)
 }
 
 func (r *renderer) result(b sessions.Block, i int) sessions.Block {
-	result, limit := cmp.Or(b.Content.Text(), "(no output)"), r.resultBytes
+	result, limit := cmp.Or(b.Content.Text(), "(no output)"), r.ResultBytes
 	if i < r.blankBefore {
 		limit = min(limit, blankBytes)
 	}
@@ -203,10 +232,10 @@ func (r *renderer) result(b sessions.Block, i int) sessions.Block {
 		result = "[This result is private to the person who asked for it.]"
 	} else if shown := text.Head(result, limit); len(shown) < len(result) {
 		result = fmt.Sprintf("%s\n[%d of %d bytes shown; %s {\"id\":%q,\"offset\":%[2]d} gives more]",
-			shown, len(shown), len(result), readResultTool, b.ToolUseID)
+			shown, len(shown), len(result), ReadResultTool, b.ToolUseID)
 	}
-	if r.fidelity >= plainText {
-		return note("result: %s", result)
+	if r.Fidelity >= PlainText {
+		return Note("result: %s", result)
 	}
 	b.Content = sessions.Text(result)
 	return b

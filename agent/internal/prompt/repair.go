@@ -1,4 +1,4 @@
-package agent
+package prompt
 
 import (
 	"crypto/sha256"
@@ -7,6 +7,9 @@ import (
 
 	"github.com/parley/parley/sessions"
 )
+
+// OutcomeUnknown is the result of a call that may or may not have run.
+const OutcomeUnknown = "This call was interrupted and its outcome is unknown. It was not repeated; check before you make it again."
 
 // appendMessage adds content to a history, keeping the roles in alternation.
 func appendMessage(messages []sessions.Message, role string, content sessions.Content) []sessions.Message {
@@ -38,7 +41,8 @@ func pairCalls(messages []sessions.Message, ownIDs map[string]bool) (paired []se
 			if len(content) == 0 {
 				content = sessions.Text("[Go on.]")
 			}
-			paired, results = append(paired, sessions.Message{Role: m.Role, Content: content}), nil
+			paired = append(paired, sessions.Message{Role: m.Role, Content: content})
+			results = nil
 			continue
 		}
 		given := messages[i+1].Content.Of(sessions.BlockToolResult)
@@ -46,7 +50,7 @@ func pairCalls(messages []sessions.Message, ownIDs map[string]bool) (paired []se
 			if call.Type != sessions.BlockToolUse {
 				continue
 			}
-			result := sessions.Block{Type: sessions.BlockToolResult, Content: sessions.Text(outcomeUnknown), IsError: true}
+			result := sessions.Block{Type: sessions.BlockToolResult, Content: sessions.Text(OutcomeUnknown), IsError: true}
 			if k := slices.IndexFunc(given, func(b sessions.Block) bool { return b.ToolUseID == call.ID }); k >= 0 {
 				result = given[k]
 				given = slices.Delete(given, k, k+1)
@@ -56,7 +60,8 @@ func pairCalls(messages []sessions.Message, ownIDs map[string]bool) (paired []se
 				sum := sha256.Sum256(fmt.Appendf(nil, "%s %d %d", call.ID, i, j))
 				content[j].ID = fmt.Sprintf("call_%x", sum[:10])
 			}
-			result.ToolUseID, used[content[j].ID] = content[j].ID, true
+			used[content[j].ID] = true
+			result.ToolUseID = content[j].ID
 			results = append(results, result)
 		}
 		paired = append(paired, sessions.Message{Role: m.Role, Content: content})

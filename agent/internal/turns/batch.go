@@ -1,97 +1,131 @@
-package agent
+package turns
 
 import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/parley/parley/internal/outbound"
-	"github.com/parley/parley/sessions"
 )
+
+// This file joins messages that belong together: a batch, an edit and its
+// original, and a comment and what it is about.
 
 // batchQuiet is how long after a batch's last message its turn starts.
 const batchQuiet = 800 * time.Millisecond
 
 // gatherBatch waits for the rest of the head's batch, and folds it into the head.
-func (a *Agent) gatherBatch(c *conversation, head *Ticket) {
-	var rest []*Ticket
-	for last := head; ; {
-		a.mu.Lock()
-		rest = nil
-		closed := false
-		for _, t := range c.queue[1:] {
-			if closed = t.message.Batch != head.message.Batch; closed {
-				break
-			}
-			rest, last = append(rest, t), t
-		}
-		a.mu.Unlock()
-		wait := time.Until(last.arrived.Add(batchQuiet))
-		if closed || wait <= 0 || !outbound.Sleep(a.starting, wait) {
+func (q *Queue) gatherBatch(c *conversation, head *Entry) {
+	batch, closed := q.batchOf(c)
+	for !closed {
+		wait := time.Until(batch[len(batch)-1].arrived.Add(batchQuiet))
+		if wait <= 0 || !outbound.Sleep(q.starting, wait) {
 			break
 		}
+		batch, closed = q.batchOf(c)
 	}
-	merged, keys := head.message, []string{}
-	merged.Batch = "" // once its turn may have begun, nothing more joins it
-	for _, t := range rest {
-		if t.Accepted() == nil {
-			merged.Text = strings.TrimSpace(merged.Text + "\n" + t.message.Text)
-			if !strings.Contains(merged.Quote, t.message.Quote) {
-				merged.Quote = strings.TrimSpace(merged.Quote + "\n" + t.message.Quote)
-			}
-			merged.Attachments = slices.Concat(merged.Attachments, t.message.Attachments)
-			merged.Overheard = merged.Overheard && t.message.Overheard
-			keys = append(keys, t.message.Key)
+	var rest []Work
+	for _, e := range batch[1:] {
+		if e.Accepted() == nil {
+			rest = append(rest, e.Work)
 		}
 	}
-	if err := a.options.Store.Merge(a.ctx, merged.Key, encode(merged), keys); err != nil {
-		a.options.Logger.Error("a batch could not be joined, so its messages are answered one by one", "turn", merged.Key, "err", err)
+	if err := head.Work.Absorb(q.running, rest); err != nil {
+		q.logger.Error("a batch could not be joined, so its messages are answered one by one", "turn", head.Key, "err", err)
 		return
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	head.message.Text, head.message.Quote, head.message.Attachments = merged.Text, merged.Quote, merged.Attachments
-	head.message.Overheard = merged.Overheard
-	c.queue = slices.Delete(c.queue, 1, 1+len(rest))
-	for _, t := range rest {
-		a.settleLocked(t, Answer{Status: Done})
+	q.absorbed(c, batch[1:]...)
+}
+
+// batchOf returns the head of a queue and those of its batch behind it, and whether another message follows them.
+func (q *Queue) batchOf(c *conversation) (batch []*Entry, closed bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	end := slices.IndexFunc(c.waiting, func(e *Entry) bool { return e.Batch != c.waiting[0].Batch })
+	if end < 0 {
+		return slices.Clone(c.waiting), false
+	}
+	return slices.Clone(c.waiting[:end]), true
+}
+
+func (q *Queue) absorbed(c *conversation, entries ...*Entry) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, e := range entries {
+		c.remove(e)
+		q.settleLocked(e, Absorbed)
 	}
 }
 
-var errCompleted = errors.New("a later message takes over the answer")
+// advanceEdits lets the next turn know of the edits that wait behind it, and
+// returns the new head. An edit whose message waits too replaces its words; the
+// others go first, in order.
+func (q *Queue) advanceEdits(c *conversation) *Entry {
+	q.mu.Lock()
+	waiting := slices.Clone(c.waiting)
+	q.mu.Unlock()
+	for i, edit := range waiting {
+		if edit.Edits == "" || edit.Accepted() != nil {
+			continue
+		}
+		original := slices.IndexFunc(waiting[:i], func(e *Entry) bool { return e.Key == edit.Edits })
+		if original >= 0 {
+			q.replace(c, waiting[original], edit)
+		} else {
+			q.advance(c, edit)
+		}
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return c.waiting[0]
+}
+
+func (q *Queue) advance(c *conversation, edit *Entry) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	front := slices.IndexFunc(c.waiting, func(e *Entry) bool { return e == edit || e.Edits == "" })
+	c.remove(edit)
+	c.waiting = slices.Insert(c.waiting, front, edit)
+}
+
+func (q *Queue) replace(c *conversation, original, edit *Entry) {
+	if original.Resumed || original.Accepted() != nil { // it may be in the log, or hold a whole batch
+		return
+	}
+	if err := original.Work.Replace(q.running, edit.Work); err != nil {
+		q.logger.Error("an edit could not replace its message, so it follows it", "turn", original.Key, "err", err)
+		return
+	}
+	q.absorbed(c, edit)
+}
+
+// ErrCompleted ends the wait for a model when a later message takes over the answer.
+var ErrCompleted = errors.New("a later message takes over the answer")
 
 // takeOver tells a message's turn that the rest of the message is on disk.
 // Joining the two this late spares every other message a wait for such a rest.
-func (a *Agent) takeOver(key string) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	t := a.tickets[key]
-	if t == nil || t.message.Batch != "" { // a batch may have absorbed the rest
+func (q *Queue) takeOver(key string) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	e := q.open[key]
+	if e == nil || e.Batch != "" { // a batch may have absorbed the rest
 		return
 	}
-	t.completed = true
-	if t.giveWay != nil {
-		t.giveWay(errCompleted)
+	e.completed = true
+	if e.giveWay != nil {
+		e.giveWay(ErrCompleted)
 	}
 }
 
-// firstStep is a step that leaves the message to the next turn, if that one
-// completes it before the model has replied.
-func (t *turn) firstStep(ctx context.Context) (sessions.Content, error) {
+// UntilCompleted returns a context that ends with [ErrCompleted] once a later message completes this one.
+func (e *Entry) UntilCompleted(ctx context.Context) (_ context.Context, stop func()) {
 	ctx, giveWay := context.WithCancelCause(ctx)
-	defer giveWay(nil)
-	t.Agent.mu.Lock()
-	t.ticket.giveWay = giveWay
-	completed := t.ticket.completed
-	t.Agent.mu.Unlock()
-	if completed {
-		return nil, nil
+	e.queue.mu.Lock()
+	defer e.queue.mu.Unlock()
+	e.giveWay = giveWay
+	if e.completed {
+		giveWay(ErrCompleted)
 	}
-	calls, err := t.step(ctx)
-	if err != nil && errors.Is(context.Cause(ctx), errCompleted) {
-		return nil, nil
-	}
-	return calls, err
+	return ctx, func() { giveWay(nil) }
 }

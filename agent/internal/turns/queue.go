@@ -1,220 +1,299 @@
-package agent
+package turns
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
-	"strings"
 	"sync"
-	"time"
 
+	"github.com/parley/parley/internal/fair"
 	"github.com/parley/parley/internal/store"
 )
 
-// A conversation exists while it has work. All fields are guarded by Agent.mu.
-type conversation struct {
-	queue   []*Ticket
-	running *Ticket
-	turn    *turn // set while running has one
-	working bool
-	// unsynced are finished turns of an earlier run whose lines the log may lack.
-	unsynced []finishedTurn
+// Inbox is what the queue itself needs of the database.
+type Inbox interface {
+	CountCrashes(ctx context.Context, key string, n int) error
 }
 
-// Submit starts to store a message and queues its turn. It does not wait for
-// the disk, so a connector can submit a batch in order and then wait for each
-// with [Ticket.Accepted]. observe may be nil; it gets the turn's events one at
-// a time, and must not block.
-func (a *Agent) Submit(ctx context.Context, m Message, observe func(Event)) *Ticket {
-	if m.Key == "" {
-		m.Key = newKey()
-	}
-	m.Text = strings.ToValidUTF8(m.Text, "\ufffd")
-	t := &Ticket{agent: a, message: m, observe: observe, arrived: time.Now(), done: make(chan struct{})}
-	stored := encode(m)
+// A Queue runs the turns of all conversations. It is safe for concurrent use.
+type Queue struct {
+	inbox  Inbox
+	logger *slog.Logger
+	slots  fair.Slots
+	dock   dock
 
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	command, _, isCommand := a.commandIn(m)
-	if !isCommand {
-		t.answers = a.desk.claim(m)
+	// running ends the turns; starting ends earlier, and keeps new ones from beginning.
+	running, starting         context.Context
+	stopRunning, stopStarting context.CancelCauseFunc
+	workers                   sync.WaitGroup
+
+	mu            sync.Mutex
+	conversations map[string]*conversation
+	open          map[string]*Entry // by key, until the outcome
+	shares        map[string]share  // by person, of those who have open entries
+}
+
+// A conversation exists while it has work. All fields are guarded by Queue.mu.
+type conversation struct {
+	waiting []*Entry
+	running *Entry
+	working bool
+	// repair, if set, runs before anything else.
+	repair func(ctx context.Context)
+}
+
+// A share is what one person has open.
+type share struct{ bytes, atOnce int }
+
+// NewQueue returns an empty queue with no slots. It runs until [Queue.Shutdown].
+func NewQueue(inbox Inbox, logger *slog.Logger) *Queue {
+	q := &Queue{inbox: inbox, logger: logger, dock: dock{seat: make(chan struct{}, 1)},
+		conversations: map[string]*conversation{}, open: map[string]*Entry{}, shares: map[string]share{}}
+	q.running, q.stopRunning = context.WithCancelCause(context.Background())
+	q.starting, q.stopStarting = context.WithCancelCause(q.running)
+	return q
+}
+
+// Resize sets how many turns run at once.
+func (q *Queue) Resize(slots int) { q.slots.Resize(slots) }
+
+// Running ends when turns are interrupted.
+func (q *Queue) Running() context.Context { return q.running }
+
+// Starting ends when a shutdown begins.
+func (q *Queue) Starting() context.Context { return q.starting }
+
+// UntilShutdown bounds a wait that should not delay the server's end.
+func (q *Queue) UntilShutdown(ctx context.Context) (_ context.Context, stop func()) {
+	waiting, cancel := context.WithCancelCause(ctx)
+	forget := context.AfterFunc(q.starting, func() { cancel(ErrShutdown) })
+	return waiting, func() {
+		forget()
+		cancel(nil)
 	}
-	t.atOnce = command.Run != nil || t.answers != nil
-	if err := a.admitLocked(t); err != nil {
-		a.desk.unclaim(t.answers)
-		t.accepted = func() error { return err }
-		if first := a.tickets[m.Key]; first != nil {
-			// A repeat is safe to acknowledge only once the first copy is on disk.
-			t.accepted = func() error { return repeatOf(first.Accepted()) }
-		}
-		close(t.done)
-		return t
-	}
-	h := m.header()
-	wait := a.options.Store.Accept(ctx, m.Key, store.Session{Name: m.Caller.Conversation, Channel: h.Channel, ID: h.ID, Owner: h.Owner}, stored)
-	t.accepted = sync.OnceValue(func() error {
-		err := wait()
-		if errors.Is(err, store.ErrRepeat) {
+}
+
+// A Standing is what a new entry would join.
+type Standing struct {
+	// Bytes and AtOnce count what its person has open, anywhere.
+	Bytes, AtOnce int
+	// Waiting counts its conversation's queue, and OwnWaiting its person's part of that.
+	Waiting, OwnWaiting int
+	// JoinsBatch means that the last to wait is of its batch.
+	JoinsBatch bool
+	// Stoppable is the entry that a stop would end, if any.
+	Stoppable *Entry
+}
+
+// Submit queues an entry if admit has no objection. save starts to store the
+// message, and returns a function that waits for the disk. Neither may block.
+func (q *Queue) Submit(e *Entry, admit func(Standing) error, save func() (wait func() error)) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if first := q.open[e.Key]; first != nil {
+		// A repeat is safe to acknowledge only once the first copy is on disk.
+		e.accepted = func() error {
+			if err := first.Accepted(); err != nil {
+				return err
+			}
 			return ErrRepeat
 		}
-		if err != nil {
-			a.withdraw(t)
-		} else if m.Completes != "" {
-			a.takeOver(m.Completes)
+		q.settleLocked(e, NotAccepted)
+		return
+	}
+	if err := admit(q.standingLocked(e)); err != nil {
+		e.accepted = func() error { return err }
+		q.settleLocked(e, NotAccepted)
+		return
+	}
+	wait := save()
+	e.accepted = sync.OnceValue(func() error { return q.saved(e, wait()) })
+	q.enqueueLocked(e)
+	q.wakeLocked(e.Conversation)
+}
+
+func (q *Queue) standingLocked(e *Entry) Standing {
+	s := Standing{Bytes: q.shares[e.Person].bytes, AtOnce: q.shares[e.Person].atOnce}
+	c := q.conversations[e.Conversation]
+	if c == nil {
+		return s
+	}
+	s.Waiting = len(c.waiting)
+	for _, other := range c.waiting {
+		if other.Person == e.Person {
+			s.OwnWaiting++
 		}
-		return err
-	})
-	a.enqueueLocked(t)
-	a.wakeLocked(m.Caller.Conversation)
-	return t
+		s.JoinsBatch = e.Batch != "" && other.Batch == e.Batch
+	}
+	if current := c.current(); current != nil && !current.stopped {
+		s.Stoppable = current
+	}
+	return s
+}
+
+// saved acts on how the storing of a message ended.
+func (q *Queue) saved(e *Entry, err error) error {
+	switch {
+	case errors.Is(err, store.ErrRepeat):
+		return ErrRepeat
+	case err != nil:
+		q.withdraw(e)
+	case e.Completes != "":
+		q.takeOver(e.Completes)
+	}
+	return err
 }
 
 // withdraw forgets a message that could not be stored, so that its next copy
 // is taken as new even while an earlier turn keeps the queue waiting.
-func (a *Agent) withdraw(t *Ticket) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.untrackLocked(t)
-	// Between turns the head of the queue is the worker's, which drops such a ticket itself.
-	if c := a.conversations[t.message.Caller.Conversation]; c != nil && c.running != nil && slices.Contains(c.queue, t) {
-		c.queue = slices.DeleteFunc(c.queue, func(other *Ticket) bool { return other == t })
-		a.settleLocked(t, Answer{Status: Failed})
+func (q *Queue) withdraw(e *Entry) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.untrackLocked(e)
+	// Between turns the head of the queue is the worker's, which drops such an entry itself.
+	if c := q.conversations[e.Conversation]; c != nil && c.running != nil && slices.Contains(c.waiting, e) {
+		c.remove(e)
+		q.settleLocked(e, NotAccepted)
 	}
 }
 
-func newKey() string { return strings.ToLower(rand.Text()) }
-
-func repeatOf(first error) error {
-	if first != nil {
-		return first
-	}
-	return ErrRepeat
+func (c *conversation) remove(e *Entry) {
+	c.waiting = slices.DeleteFunc(c.waiting, func(other *Entry) bool { return other == e })
 }
 
-func (a *Agent) conversationLocked(name string) *conversation {
-	if a.conversations[name] == nil {
-		a.conversations[name] = &conversation{}
+// current is the entry that is being answered, or is about to be.
+func (c *conversation) current() *Entry {
+	if c.running == nil && len(c.waiting) > 0 {
+		return c.waiting[0]
 	}
-	return a.conversations[name]
+	return c.running
 }
 
-func (a *Agent) enqueueLocked(t *Ticket) {
-	switch {
-	case a.starting != nil && a.starting.Err() != nil:
-		a.settleLocked(t, t.interrupted())
+func (q *Queue) conversationLocked(name string) *conversation {
+	if q.conversations[name] == nil {
+		q.conversations[name] = &conversation{}
+	}
+	return q.conversations[name]
+}
+
+func (q *Queue) enqueueLocked(e *Entry) {
+	if q.starting.Err() != nil {
+		q.settleLocked(e, Interrupted)
 		return
-	case t.atOnce:
-		a.workers.Go(func() { a.answerAtOnce(t) })
-	default:
-		c := a.conversationLocked(t.message.Caller.Conversation)
-		c.queue = append(c.queue, t)
 	}
-	a.trackLocked(t)
+	e.counted = share{bytes: e.Bytes}
+	if e.AtOnce {
+		e.counted.atOnce = 1
+		q.workers.Go(func() { q.runAtOnce(e) })
+	} else {
+		c := q.conversationLocked(e.Conversation)
+		c.waiting = append(c.waiting, e)
+	}
+	q.open[e.Key] = e
+	had := q.shares[e.Person]
+	q.shares[e.Person] = share{had.bytes + e.counted.bytes, had.atOnce + e.counted.atOnce}
 }
 
-func (a *Agent) wakeLocked(name string) {
-	if c := a.conversations[name]; c != nil && !c.working && a.starting.Err() == nil {
-		c.working = true
-		a.workers.Go(func() { a.work(name, c) })
+func (q *Queue) untrackLocked(e *Entry) {
+	if q.open[e.Key] != e {
+		return
+	}
+	delete(q.open, e.Key)
+	had := q.shares[e.Person]
+	q.shares[e.Person] = share{had.bytes - e.counted.bytes, had.atOnce - e.counted.atOnce}
+	if q.shares[e.Person] == (share{}) {
+		delete(q.shares, e.Person)
 	}
 }
 
-func (a *Agent) settleLocked(t *Ticket, answer Answer) {
-	answer.SessionID = t.message.SessionID
-	a.untrackLocked(t)
-	t.answer = answer
-	close(t.done)
+func (q *Queue) settleLocked(e *Entry, o Outcome) {
+	q.untrackLocked(e)
+	e.outcome = o
+	close(e.done)
 }
 
-func (a *Agent) settle(t *Ticket, answer Answer) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.settleLocked(t, answer)
+// Find returns the open entry with a key, or nil.
+func (q *Queue) Find(key string) *Entry {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.open[key]
 }
 
-// Follow returns the ticket of a message that was submitted with KeepAnswer,
-// running or finished, or nil if the key is unknown.
-func (a *Agent) Follow(ctx context.Context, key string) (*Ticket, error) {
-	a.mu.Lock()
-	t := a.tickets[key]
-	a.mu.Unlock()
-	if t != nil && t.Accepted() == nil {
-		return t, nil
+// In returns the entry that a conversation is answering or is about to, or nil,
+// and how many wait behind it.
+func (q *Queue) In(conversation string) (current *Entry, behind int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	c := q.conversations[conversation]
+	if c == nil {
+		return nil, 0
 	}
-	stored, err := a.options.Store.Answer(ctx, key)
-	if errors.Is(err, store.ErrNotFound) {
-		return nil, nil
+	if c.running == nil {
+		return c.current(), max(len(c.waiting)-1, 0)
 	}
-	if err != nil {
-		return nil, err
-	}
-	t = &Ticket{agent: a, accepted: func() error { return nil }, done: make(chan struct{})}
-	close(t.done)
-	err = json.Unmarshal(stored, &t.answer)
-	t.message.SessionID = t.answer.SessionID
-	return t, err
+	return c.running, len(c.waiting)
 }
 
-// work runs a conversation's turns in order, and exits when there are none.
-func (a *Agent) work(name string, c *conversation) {
-	a.restore(c)
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	defer delete(a.conversations, name)
-	for first := true; len(c.queue) > 0 && a.starting.Err() == nil; first = false {
-		if !first || !c.queue[0].resumed { // nothing may come between the lines of a turn that was cut off
-			a.mu.Unlock()
-			a.advanceEdits(c)
-			a.mu.Lock()
+// Load counts the entries that hold a slot, and the rest.
+func (q *Queue) Load() (running, waiting int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	all := 0
+	for _, c := range q.conversations {
+		all += len(c.waiting)
+		if c.running != nil {
+			all++
 		}
-		t := c.queue[0]
-		a.mu.Unlock()
-
-		accepted := t.Accepted() == nil
-		if accepted && t.message.Batch != "" {
-			a.gatherBatch(c, t)
-		}
-		ctx, cancel := context.WithCancelCause(a.ctx)
-		a.mu.Lock()
-		c.queue = slices.Delete(c.queue, 0, 1)
-		if c.running, t.cancel = t, cancel; t.stopped {
-			cancel(errStopped)
-		}
-		a.mu.Unlock()
-		answer := Answer{Status: Failed}
-		if accepted {
-			answer = a.runTurn(ctx, c, t)
-		}
-		cancel(nil)
-		a.mu.Lock()
-		c.running, c.turn = nil, nil
-		a.settleLocked(t, answer)
 	}
+	running = min(q.slots.Taken(), all)
+	return running, all - running
 }
 
 // Exclusive runs do while no turn of the conversation can. It refuses if the
 // conversation has work.
-func (a *Agent) Exclusive(name string, do func() error) error {
-	a.mu.Lock()
-	c := a.conversationLocked(name)
-	if c.running != nil || len(c.queue) > 0 || c.working {
-		a.mu.Unlock()
+func (q *Queue) Exclusive(name string, do func() error) error {
+	q.mu.Lock()
+	c := q.conversationLocked(name)
+	if c.current() != nil || c.working {
+		q.mu.Unlock()
 		return fmt.Errorf("the conversation %s has a message in progress; wait for it, or send /stop there", name)
 	}
 	c.working = true
-	a.mu.Unlock()
+	q.mu.Unlock()
 
-	a.restore(c)
+	q.repair(c)
 	err := do()
 
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if c.working = false; len(c.queue) == 0 {
-		delete(a.conversations, name)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	c.working = false
+	if len(c.waiting) == 0 {
+		delete(q.conversations, name)
 	}
-	a.wakeLocked(name)
+	q.wakeLocked(name)
 	return err
+}
+
+// Shutdown starts no more turns, lets the running ones finish until ctx ends,
+// and interrupts the rest.
+func (q *Queue) Shutdown(ctx context.Context) {
+	q.mu.Lock()
+	q.stopStarting(ErrShutdown)
+	for _, c := range q.conversations {
+		if e := c.running; e != nil { // now, since a kill may follow before the turns end
+			q.workers.Go(func() { e.lowerStake(0) })
+		}
+	}
+	q.mu.Unlock()
+	defer context.AfterFunc(ctx, func() { q.stopRunning(ErrShutdown) })()
+	q.workers.Wait()
+	q.stopRunning(ErrShutdown)
+
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, e := range q.open {
+		q.settleLocked(e, Interrupted)
+	}
 }

@@ -1,12 +1,14 @@
-package agent
+package turns
 
 import (
 	"context"
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/parley/parley/internal/outbound"
+	"github.com/parley/parley/sessions"
 )
 
 const (
@@ -15,11 +17,19 @@ const (
 	maxUnsynced = 8192
 )
 
-// A syncer syncs the logs of finished turns in the background, and then
+// Retirer is what a [Syncer] needs of the database.
+type Retirer interface {
+	Retire(ctx context.Context, keys []string) error
+	Prune(ctx context.Context, at time.Time) error
+}
+
+// A Syncer syncs the logs of finished turns in the background, and then
 // retires the inbox rows that held their lines meanwhile. It sleeps when there
 // is nothing to do.
-type syncer struct {
-	options Options
+type Syncer struct {
+	logs    *sessions.Dir
+	inbox   Retirer
+	logger  *slog.Logger
 	queue   chan unsyncedTurn
 	stop    context.CancelFunc
 	stopped chan struct{}
@@ -27,27 +37,29 @@ type syncer struct {
 
 type unsyncedTurn struct{ key, conversation string }
 
-func startSyncer(o Options) *syncer {
+// StartSyncer returns a syncer that runs until [Syncer.Close].
+func StartSyncer(logs *sessions.Dir, inbox Retirer, logger *slog.Logger) *Syncer {
 	ctx, stop := context.WithCancel(context.Background())
-	s := &syncer{options: o, queue: make(chan unsyncedTurn, maxUnsynced), stop: stop, stopped: make(chan struct{})}
+	s := &Syncer{logs: logs, inbox: inbox, logger: logger, queue: make(chan unsyncedTurn, maxUnsynced), stop: stop, stopped: make(chan struct{})}
 	go s.loop(ctx)
 	return s
 }
 
-// add waits if the backlog is full. A turn it gives up on is checked at the next start.
-func (s *syncer) add(ctx context.Context, m Message) {
+// Add waits if the backlog is full. A turn that it gives up on is checked at the next start.
+func (s *Syncer) Add(ctx context.Context, key, conversation string) {
 	select {
-	case s.queue <- unsyncedTurn{m.Key, m.Caller.Conversation}:
+	case s.queue <- unsyncedTurn{key, conversation}:
 	case <-ctx.Done():
 	}
 }
 
-func (s *syncer) close() {
+// Close syncs what is waiting, and stops.
+func (s *Syncer) Close() {
 	s.stop()
 	<-s.stopped
 }
 
-func (s *syncer) loop(ctx context.Context) {
+func (s *Syncer) loop(ctx context.Context) {
 	defer close(s.stopped)
 	var pruned time.Time
 	var turns []unsyncedTurn
@@ -70,28 +82,28 @@ func (s *syncer) loop(ctx context.Context) {
 		turns, err = s.retire(turns)
 		if err == nil && time.Since(pruned) > pruneEvery {
 			pruned = time.Now()
-			err = s.options.Store.Prune(context.Background(), pruned)
+			err = s.inbox.Prune(context.Background(), pruned)
 		}
 		if err != nil {
-			s.options.Logger.Error("finished turns could not be retired; their lines stay in the database", "err", err)
+			s.logger.Error("finished turns could not be retired; their lines stay in the database", "err", err)
 		}
 	}
 }
 
 // retire returns the turns to try again. Those whose own log cannot be synced
 // keep their rows until the next start, and hold up no others.
-func (s *syncer) retire(turns []unsyncedTurn) (again []unsyncedTurn, err error) {
+func (s *Syncer) retire(turns []unsyncedTurn) (again []unsyncedTurn, err error) {
 	logs := map[string]bool{}
 	for _, t := range turns {
 		logs[t.conversation] = true
 	}
-	if s.options.Logs.Sync(slices.Collect(maps.Keys(logs))...) != nil {
-		if err := s.options.Logs.Sync(); err != nil { // the folder itself
+	if s.logs.Sync(slices.Collect(maps.Keys(logs))...) != nil {
+		if err := s.logs.Sync(); err != nil { // the folder itself
 			return turns, err
 		}
 		for name := range logs {
-			if err := s.options.Logs.Sync(name); err != nil {
-				s.options.Logger.Error("a session log could not be synced, so its newest lines also stay in the database", "session", name, "err", err)
+			if err := s.logs.Sync(name); err != nil {
+				s.logger.Error("a session log could not be synced, so its newest lines also stay in the database", "session", name, "err", err)
 				logs[name] = false
 			}
 		}
@@ -104,7 +116,7 @@ func (s *syncer) retire(turns []unsyncedTurn) (again []unsyncedTurn, err error) 
 	}
 	// In small steps, so that new messages do not wait behind one long commit.
 	for some := range slices.Chunk(keys, 256) {
-		if err := s.options.Store.Retire(context.Background(), some); err != nil {
+		if err := s.inbox.Retire(context.Background(), some); err != nil {
 			return turns, err
 		}
 	}

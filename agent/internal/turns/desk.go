@@ -1,0 +1,193 @@
+package turns
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/parley/parley/internal/words"
+	"github.com/parley/parley/toolcenter"
+)
+
+const maxQuestions = 1000
+
+// A Question waits for a person. It lives in memory only, so a restart leaves
+// nothing that could be approved by accident.
+type Question struct {
+	toolcenter.Question
+	ID string
+	// ForOwners means that any owner answers; otherwise only the caller does, in
+	// the conversation where it was asked.
+	ForOwners bool
+	Expires   time.Time
+
+	answered chan toolcenter.Answer
+	// Guarded by Desk.mu: where it has been put, and whether a message is on its way to answer it.
+	shownTo Audience
+	claimed bool
+}
+
+// An Audience is where a question has been put.
+type Audience int
+
+// The audiences. A new question has none.
+const (
+	ItsConversation Audience = iota + 1
+	OwnersChats
+)
+
+// Answered delivers the answer.
+func (q *Question) Answered() <-chan toolcenter.Answer { return q.answered }
+
+// AsksLeave reports whether it is about running a tool, as opposed to an open question.
+func (q *Question) AsksLeave() bool { return q.Decision != "" }
+
+// AnswerableBy reports whether the question is the caller's to answer.
+func (q *Question) AnswerableBy(c toolcenter.Caller) bool {
+	if q.ForOwners {
+		return c.Role == toolcenter.Owner
+	}
+	return c.Person == q.Caller.Person && c.Conversation == q.Caller.Conversation
+}
+
+// askedOf reports whether the question also stands in the chat that the caller writes in.
+func (q *Question) askedOf(c toolcenter.Caller) bool {
+	here := q.shownTo == ItsConversation && c.Person == q.Caller.Person && c.Conversation == q.Caller.Conversation
+	asOwner := q.shownTo == OwnersChats && c.Bot != "" && !c.Group
+	return q.AnswerableBy(c) && (here || asOwner) && !q.claimed && !c.Scheduled
+}
+
+// OptionOr returns the option that a number stands for, or else what was said.
+func (q *Question) OptionOr(said string) string {
+	said = strings.TrimSpace(said)
+	if n, err := strconv.Atoi(said); err == nil && n >= 1 && n <= len(q.Options) {
+		return q.Options[n-1]
+	}
+	return said
+}
+
+// A Desk holds the open questions. The zero value is empty. It is safe for concurrent use.
+type Desk struct {
+	mu       sync.Mutex
+	open     []*Question
+	watchers []chan struct{}
+}
+
+func (d *Desk) announceLocked() {
+	for _, w := range d.watchers {
+		select {
+		case w <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Open adds a question, which stays until it is settled or withdrawn.
+func (d *Desk) Open(q *Question) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(d.open) >= maxQuestions {
+		return fmt.Errorf("%d questions are waiting already", maxQuestions)
+	}
+	q.answered = make(chan toolcenter.Answer, 1)
+	d.open = append(d.open, q)
+	d.announceLocked()
+	return nil
+}
+
+// Show notes where a question is about to be put. It reports whether an owner is watching the desk.
+func (d *Desk) Show(q *Question, to Audience) (watched bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	q.shownTo = to
+	return len(d.watchers) > 0
+}
+
+// Withdraw removes a question, and reports whether it was still open.
+func (d *Desk) Withdraw(q *Question) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	i := slices.Index(d.open, q)
+	if i < 0 {
+		return false
+	}
+	d.open = slices.Delete(d.open, i, i+1)
+	d.announceLocked()
+	return true
+}
+
+// Settle answers a question, and reports whether it was still open.
+func (d *Desk) Settle(q *Question, answer toolcenter.Answer) bool {
+	open := d.Withdraw(q)
+	if open {
+		q.answered <- answer
+	}
+	return open
+}
+
+// List returns the open questions, oldest first.
+func (d *Desk) List() []*Question {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.Clone(d.open)
+}
+
+// Watch signals on changed whenever the list has, until stop is called.
+func (d *Desk) Watch() (changed <-chan struct{}, stop func()) {
+	w := make(chan struct{}, 1)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.watchers = append(d.watchers, w)
+	d.announceLocked()
+	return w, func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.watchers = slices.DeleteFunc(d.watchers, func(other chan struct{}) bool { return other == w })
+	}
+}
+
+// Claim returns the question that a text answers, if any, and keeps later
+// messages from answering it too. Any text answers an open question. A request
+// for leave takes only a plain yes or no, and only if no other is waiting.
+func (d *Desk) Claim(c toolcenter.Caller, said string) *Question {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	asked := slices.DeleteFunc(slices.Clone(d.open), func(q *Question) bool { return !q.askedOf(c) })
+	i := slices.IndexFunc(asked, func(q *Question) bool { return !q.AsksLeave() })
+	if i < 0 && len(asked) == 1 && isYesOrNo(said) {
+		i = 0
+	}
+	if i < 0 {
+		return nil
+	}
+	asked[i].claimed = true
+	return asked[i]
+}
+
+// Unclaim lets another message answer the question, if there is one.
+func (d *Desk) Unclaim(q *Question) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if q != nil {
+		q.claimed = false
+	}
+}
+
+// Expects reports whether a text is a yes, a no or an option, from someone who
+// has been asked in that conversation.
+func (d *Desk) Expects(identity, conversation, said string) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.ContainsFunc(d.open, func(q *Question) bool {
+		theirs := q.shownTo == ItsConversation && q.Caller.Identity == identity && q.Caller.Conversation == conversation
+		return theirs && (isYesOrNo(said) || slices.Contains(q.Options, q.OptionOr(said)))
+	})
+}
+
+func isYesOrNo(said string) bool {
+	_, plain := words.YesOrNo(said)
+	return plain
+}

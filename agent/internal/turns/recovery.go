@@ -1,0 +1,166 @@
+package turns
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/parley/parley/internal/outbound"
+)
+
+// Each death of the process blames the messages that were running, by how clearly
+// it points to each. The sum is the inbox's count of crashes. It is raised before
+// a run, and lowered if a death would no longer be that run's doing.
+const (
+	sharedBlame = 1  // it could have been any of them
+	trialBlame  = 7  // it was the one suspect, beside other work
+	soleBlame   = 10 // it was all the work there was
+
+	// Suspects start one at a time, so that the next death points to one of them.
+	suspectBlame = 2 * sharedBlame
+	guiltyBlame  = 3 * soleBlame
+	// trialTime is how long a suspect that is only slow holds up the next.
+	trialTime = 3 * time.Second
+)
+
+// ErrGuilty means that a message has brought the server down too often to be tried again.
+var ErrGuilty = errors.New("the message is set aside")
+
+// Restore queues a message that an earlier run accepted, with the blame that it has so far.
+func (q *Queue) Restore(e *Entry, blame int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	e.Resumed, e.blame = true, blame
+	q.enqueueLocked(e)
+}
+
+// RepairFirst has a conversation's log mended before anything else is done there.
+func (q *Queue) RepairFirst(name string, repair func(ctx context.Context)) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.conversationLocked(name).repair = repair
+}
+
+// Restored says that all is restored. That work goes on at [Queue.Resume], or
+// when its conversation gets a new message.
+func (q *Queue) Restored() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	var heads []*Entry
+	for _, c := range q.conversations {
+		if head := c.current(); head != nil {
+			heads = append(heads, head)
+		}
+	}
+	if len(heads) == 1 {
+		heads[0].alone = true
+	}
+}
+
+// Resume goes on with every conversation, beside new traffic.
+func (q *Queue) Resume() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for name := range q.conversations {
+		q.wakeLocked(name)
+	}
+}
+
+func (q *Queue) repair(c *conversation) {
+	q.mu.Lock()
+	repair := c.repair
+	c.repair = nil
+	q.mu.Unlock()
+	const nobody = "" // so that the repairs together are as one person's work
+	if repair == nil || q.slots.Acquire(q.starting, nobody) != nil {
+		return
+	}
+	defer q.slots.Release(nobody)
+	repair(q.running)
+}
+
+// A dock seats one suspect at a time.
+type dock struct {
+	seat chan struct{}
+	// last is the suspect that sat there last. It is guarded by seat.
+	last *Entry
+}
+
+// awaitTrial holds a suspect back until it can start by itself.
+func (e *Entry) awaitTrial(ctx context.Context) error {
+	if e.blame < suspectBlame || e.blame >= guiltyBlame {
+		return nil
+	}
+	dock := &e.queue.dock
+	// The prime suspect goes first, to be cleared or convicted by deaths in a row.
+	outbound.Sleep(ctx, time.Duration(guiltyBlame-e.blame)*2*time.Millisecond)
+	select {
+	case dock.seat <- struct{}{}:
+	default:
+		e.excuse(ctx)
+		select {
+		case dock.seat <- struct{}{}:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	if dock.last != nil {
+		dock.last.lowerStake(sharedBlame)
+	}
+	dock.last = e
+	free := sync.OnceFunc(func() { <-dock.seat })
+	timer := time.AfterFunc(trialTime, free)
+	e.leaveDock = func() {
+		timer.Stop()
+		free()
+	}
+	return nil
+}
+
+// excuse lifts the suspicion from a message while it waits, since a death then speaks for it.
+func (e *Entry) excuse(ctx context.Context) {
+	if err := e.queue.inbox.CountCrashes(ctx, e.Key, -e.blame); err == nil {
+		e.excused = e.blame
+	}
+}
+
+// Stake records the blame that a message gets if the process dies in its turn.
+// begun says whether the log has lines of it. A first run leaves no other mark,
+// which spares every turn that does not crash a commit.
+func (e *Entry) Stake(ctx context.Context, begun bool) error {
+	if e.blame >= guiltyBlame {
+		return ErrGuilty
+	}
+	weight, firstRun := sharedBlame, 0
+	if e.alone {
+		weight = soleBlame
+	} else if e.blame >= suspectBlame {
+		weight = trialBlame
+	}
+	if e.blame == 0 && begun {
+		firstRun = weight
+	}
+	if e.Resumed {
+		if err := e.queue.inbox.CountCrashes(ctx, e.Key, e.excused+firstRun+weight); err != nil {
+			return nil // at worst it gets one more try
+		}
+	}
+	e.queue.mu.Lock()
+	defer e.queue.mu.Unlock()
+	e.staked = weight
+	return nil
+}
+
+// lowerStake is for when a death would no longer be the message's doing, or not its alone.
+func (e *Entry) lowerStake(to int) {
+	q := e.queue
+	q.mu.Lock()
+	excess := max(e.staked-to, 0)
+	e.staked -= excess
+	open := q.open[e.Key] == e
+	q.mu.Unlock()
+	if excess > 0 && open {
+		_ = q.inbox.CountCrashes(context.WithoutCancel(q.running), e.Key, -excess) // at worst it counts
+	}
+}

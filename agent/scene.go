@@ -1,0 +1,56 @@
+package agent
+
+import (
+	"context"
+	"time"
+
+	"github.com/parley/parley/agent/internal/generate"
+	"github.com/parley/parley/agent/internal/prompt"
+	"github.com/parley/parley/internal/outbound"
+)
+
+// scene is all that a model call gets of the turn.
+func (t *turn) scene() generate.Scene {
+	return generate.Scene{Caller: t.caller, Models: t.models(), Providers: t.settings.Providers,
+		Input: t.promptInput, Log: t.journal, Turn: t.scope, Show: t.show, Pause: t.pause}
+}
+
+// models lists the turn's models in order of preference.
+func (t *turn) models() []prompt.Model { return t.settings.modelsFor(t.assistant, t.journal.state()) }
+
+// resultBytes is how much of one tool result a prompt carries.
+func (t *turn) resultBytes() int { return t.models()[0].ResultBytes(t.settings.Limits.ToolResultBytes) }
+
+func (t *turn) promptInput() prompt.Input {
+	options, state, resultBytes := t.agent.options, t.journal.state(), t.resultBytes()
+	persona := prompt.Persona{Prompt: t.assistant.Prompt, Files: t.agent.files.read(t.assistant.PromptFiles, t.logger), Group: t.caller.Group}
+	if options.Instructions != nil {
+		persona.Instructions = options.Instructions(t.caller)
+	}
+	frame := t.agent.frames.Get(persona, prompt.Toolbox{Visible: options.Tools.List(t.caller), Loaded: state.Loaded,
+		Catalog: options.Tools.Catalog, CatalogBytes: t.settings.Limits.CatalogBytes, AdviceBytes: resultBytes})
+	return prompt.Input{Window: t.journal.window(), State: state, Turn: t.message.Key, Person: t.caller.Person, Group: t.caller.Group,
+		Assistant: t.caller.Assistant, Frame: frame, ResultBytes: resultBytes, ReadFile: t.readMedia}
+}
+
+func (t *turn) readMedia(path string, limit int) []byte {
+	data, _ := t.agent.options.Workspaces.Read(t.caller.Conversation, path, limit) // the model is told if there is none
+	return data
+}
+
+func (t *turn) show(soFar string) {
+	if soFar == "" || !t.caller.Group || !mayBecomeSilence(soFar) {
+		t.voice.emit(Event{Kind: EventText, Text: t.voice.textWith(soFar)})
+	}
+}
+
+// pause lends the turn's slot to others while it waits.
+func (t *turn) pause(ctx context.Context, d time.Duration) error {
+	if d > 0 {
+		t.entry.YieldSlot()
+	}
+	if !outbound.Sleep(ctx, d) {
+		return context.Cause(ctx)
+	}
+	return t.entry.TakeSlot(ctx)
+}

@@ -1,0 +1,24 @@
+package agent
+
+import "testing"
+
+func TestTheSignForSilenceIsKnownInAnyDress(t *testing.T) {
+	for said, want := range map[string]bool{
+		`"NO_REPLY"`: true, "NO_REPLY!": true, "**NO_REPLY**\n": true, "「NO_REPLY」。": true, `NO\_REPLY`: true, "`no_reply`": true,
+		"No reply.": false, "NO_REPLY is the sign": false, "": false,
+	} {
+		if isSilence(said) != want {
+			t.Errorf("%q: got %v", said, !want)
+		}
+	}
+}
+
+func TestAReportThatEndsInASendersNameIsNotSilence(t *testing.T) {
+	for said, want := range map[string]string{"New mail from no_reply.": "New mail from no_reply.", `"no_reply"`: "", "All is well.\nNO_REPLY": ""} {
+		scheduled := turn{voice: voice{said: []string{said}}}
+		scheduled.caller.Scheduled = true
+		if got := scheduled.finalText(); got != want {
+			t.Errorf("%q became %q, want %q", said, got, want)
+		}
+	}
+}
