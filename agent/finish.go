@@ -88,7 +88,7 @@ func (t *turn) finalText() string {
 	said, paragraphs := t.voice.textWith(""), t.voice.said
 	switch {
 	case t.message.Verbatim || said == "":
-	case t.caller.Scheduled && strings.HasSuffix(bareWords(said), silence):
+	case t.caller.Scheduled && meansSilence(said):
 		return ""
 	case t.caller.Group && isSilence(paragraphs[len(paragraphs)-1]):
 		return strings.Join(paragraphs[:len(paragraphs)-1], "\n\n")
