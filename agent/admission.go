@@ -44,7 +44,10 @@ func (t *Ticket) admit(s turns.Standing) error {
 	case s.JoinsBatch:
 		return nil
 	}
-	return t.agent.rates.admit(settings.Budgets, m.Caller)
+	if atOnce { // counted apart, so that someone at their limit can still ask why
+		return t.agent.commandRates.admit(settings.Budgets, m.Caller)
+	}
+	return t.agent.messageRates.admit(settings.Budgets, m.Caller)
 }
 
 // endsAWait reports whether a message stops a turn or answers a question.

@@ -114,10 +114,11 @@ type Agent struct {
 	queue  *turns.Queue
 	desk   turns.Desk
 	syncer *turns.Syncer
-	rates  rates
 	models *generate.Service
 	frames prompt.Frames
 	files  promptFiles
+
+	messageRates, commandRates rates
 }
 
 // New returns an agent that knows what an earlier run left unfinished. That

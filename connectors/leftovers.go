@@ -110,25 +110,32 @@ type prompt struct {
 // whileOpen returns the post with a Keep that removes its buttons once ctx ends.
 func (h *Hub) whileOpen(ctx context.Context, bot string, p Post, language string) Post {
 	open := &prompt{laneKey: laneKey{bot, p.Chat}, buttons: p.Buttons}
+	h.mu.Lock()
+	h.prompts[open] = true // before the send returns, since a press may come first
+	h.mu.Unlock()
+	context.AfterFunc(ctx, func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		delete(h.prompts, open)
+	})
 	p.Keep = func(handle string) {
 		l := leftover{Chat: p.Chat, Topic: p.Topic, Group: p.Group, Message: handle, Text: p.Part, Language: language}
-		h.mu.Lock()
-		h.prompts[open] = true
-		h.mu.Unlock()
 		forget := h.remember(bot, l)
 		context.AfterFunc(ctx, func() {
-			h.mu.Lock()
-			pressed := open.pressed
-			delete(h.prompts, open)
-			h.mu.Unlock()
 			h.spawn(func() {
-				if pressed || h.clear(bot, l) {
+				if h.wasPressed(open) || h.clear(bot, l) {
 					forget()
 				}
 			})
 		})
 	}
 	return p
+}
+
+func (h *Hub) wasPressed(p *prompt) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return p.pressed
 }
 
 // markPressed notes whether a press is settling its chat's prompt with this command.

@@ -54,6 +54,7 @@ func TestCommandsCountTowardsTheRateButStopStillWorks(t *testing.T) {
 	c.say("slow")
 	w.awaitRequests(1)
 	w.contains(c.ask("/help"), "/stop")
+	w.contains(c.ask("/status"), "member")
 	w.contains(c.ask("/help"), "2 messages a minute")
 	equal(w, "answer", c.ask("/stop"), "Stopped.")
 }
