@@ -7,7 +7,7 @@ builds:
     main: ./cmd/parley
     env: [CGO_ENABLED=0]
     flags: [-trimpath]
-    ldflags: ["-s -w -X github.com/parley/parley/internal/version.release=v{{ .Version }}"]
+    ldflags: ["-s -w -X github.com/parley/parley/internal/base/version.release=v{{ .Version }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
     targets: [linux_amd64, linux_arm64, darwin_amd64, darwin_arm64, windows_amd64, windows_arm64]
   - <<: *build

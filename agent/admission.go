@@ -9,9 +9,9 @@ import (
 
 	"github.com/parley/parley/agent/internal/generate"
 	"github.com/parley/parley/agent/internal/turns"
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/text"
-	"github.com/parley/parley/internal/words"
 	"github.com/parley/parley/toolcenter"
 )
 

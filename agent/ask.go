@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/parley/parley/agent/internal/turns"
-	"github.com/parley/parley/internal/text"
-	"github.com/parley/parley/internal/words"
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/toolcenter"
 )
 

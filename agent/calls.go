@@ -11,7 +11,7 @@ import (
 
 	"github.com/parley/parley/agent/internal/prompt"
 	"github.com/parley/parley/agent/internal/turns"
-	"github.com/parley/parley/internal/words"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
 )

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/sessions"
 )
 

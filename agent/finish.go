@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/parley/parley/agent/internal/turns"
-	"github.com/parley/parley/internal/outbound"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/store"
-	"github.com/parley/parley/internal/words"
+	"github.com/parley/parley/internal/transport/outbound"
 	"github.com/parley/parley/sessions"
 )
 

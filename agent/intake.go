@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/parley/parley/agent/internal/prompt"
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/document"
-	"github.com/parley/parley/internal/text"
-	"github.com/parley/parley/internal/words"
 	"github.com/parley/parley/sessions"
 )
 

@@ -7,7 +7,7 @@ import (
 	"syscall"
 
 	"github.com/parley/parley/agent/internal/turns"
-	"github.com/parley/parley/internal/words"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
 )

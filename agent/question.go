@@ -10,8 +10,8 @@ import (
 	"unicode/utf16"
 
 	"github.com/parley/parley/agent/internal/turns"
-	"github.com/parley/parley/internal/text"
-	"github.com/parley/parley/internal/words"
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/toolcenter"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/parley/parley/agent/internal/generate"
 	"github.com/parley/parley/agent/internal/prompt"
-	"github.com/parley/parley/internal/outbound"
+	"github.com/parley/parley/internal/transport/outbound"
 )
 
 // scene is all that a model call gets of the turn.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/parley/parley/agent/internal/generate"
 	"github.com/parley/parley/agent/internal/turns"
-	"github.com/parley/parley/internal/words"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/sessions"
 )
 

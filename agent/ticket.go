@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 
 	"github.com/parley/parley/agent/internal/turns"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/store"
-	"github.com/parley/parley/internal/words"
 )
 
 // ticketBytes stands for what a waiting message costs beside its text.

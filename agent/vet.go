@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/parley/parley/agent/internal/prompt"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
 )

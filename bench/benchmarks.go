@@ -14,7 +14,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/parley/parley/internal/telegramtest"
+	telegramtest "github.com/parley/parley/internal/fake/telegram"
 )
 
 func (r *rig) restart(int) time.Duration {

@@ -13,10 +13,10 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/parley/parley/agent"
-	"github.com/parley/parley/internal/access"
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/text"
-	"github.com/parley/parley/internal/words"
+	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
 )
@@ -64,7 +64,7 @@ func (b *Bot) Moved(ctx context.Context, from, to string) error {
 // identify returns who sent something, with an empty role for a stranger, and
 // the id of their session. wanted is false for a group's own talk.
 func (b *Bot) identify(ctx context.Context, in Incoming) (c toolcenter.Caller, sessionID string, wanted bool, err error) {
-	c = access.PrivateChat(b.name, in.User)
+	c = people.PrivateChat(b.name, in.User)
 	c.Chat, c.Topic, c.Group, c.InTenant, c.Present = in.Chat, in.Topic, in.Group, in.InTenant, true
 	c.Name, c.Language = text.Line(in.Name, 64), b.language(in.Language)
 	if in.Group {

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/parley/parley/agent"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/store"
-	"github.com/parley/parley/internal/words"
 )
 
 // LeftoverStore remembers what stands in a chat only for as long as a turn needs it.

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/parley/parley/agent"
-	"github.com/parley/parley/internal/outbound"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/transport/outbound"
 )
 
 const (

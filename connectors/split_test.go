@@ -13,9 +13,9 @@ import (
 
 	"github.com/parley/parley/connectors/feishu"
 	"github.com/parley/parley/connectors/telegram"
-	"github.com/parley/parley/internal/feishutest"
-	"github.com/parley/parley/internal/markdown"
-	"github.com/parley/parley/internal/telegramtest"
+	"github.com/parley/parley/internal/base/markdown"
+	feishutest "github.com/parley/parley/internal/fake/feishu"
+	telegramtest "github.com/parley/parley/internal/fake/telegram"
 )
 
 // The properties are repeatable. -rapid.seed and -rapid.checks still override it.

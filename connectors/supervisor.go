@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/parley/parley/internal/outbound"
+	"github.com/parley/parley/internal/transport/outbound"
 )
 
 // handover is how long a replacement waits for a connector that is still

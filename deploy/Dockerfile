@@ -6,7 +6,7 @@ RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH VERSION
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -o /parley \
-      -ldflags="-s -w -X github.com/parley/parley/internal/version.release=$VERSION" ./cmd/parley
+      -ldflags="-s -w -X github.com/parley/parley/internal/base/version.release=$VERSION" ./cmd/parley
 
 # Node and uv are for MCP servers that start with npx or uvx.
 FROM node:22-bookworm-slim

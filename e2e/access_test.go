@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/parley/parley/internal/feishutest"
-	"github.com/parley/parley/internal/telegramtest"
+	feishutest "github.com/parley/parley/internal/fake/feishu"
+	telegramtest "github.com/parley/parley/internal/fake/telegram"
 )
 
 // says runs a command that must work, and returns its stdout and stderr.

@@ -16,7 +16,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/parley/parley/internal/modeltest"
+	modeltest "github.com/parley/parley/internal/fake/model"
 )
 
 // The cast of the contract, which each platform gives ids of its own.

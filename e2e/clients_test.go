@@ -10,8 +10,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/parley/parley/internal/feishutest"
-	"github.com/parley/parley/internal/telegramtest"
+	feishutest "github.com/parley/parley/internal/fake/feishu"
+	telegramtest "github.com/parley/parley/internal/fake/telegram"
 )
 
 // A chat is one person's private chat with a bot, on either platform.

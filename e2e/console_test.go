@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/parley/parley/internal/modeltest"
+	modeltest "github.com/parley/parley/internal/fake/model"
 )
 
 // A visitor uses the console over plain HTTP, with a cookie jar.

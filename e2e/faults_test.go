@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/parley/parley/internal/feishutest"
-	"github.com/parley/parley/internal/modeltest"
-	"github.com/parley/parley/internal/telegramtest"
+	feishutest "github.com/parley/parley/internal/fake/feishu"
+	modeltest "github.com/parley/parley/internal/fake/model"
+	telegramtest "github.com/parley/parley/internal/fake/telegram"
 )
 
 // failTelegram answers every call of a method with the fault, or mends it if that is nil.

@@ -14,8 +14,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/parley/parley/internal/feishutest"
-	"github.com/parley/parley/internal/modeltest"
+	feishutest "github.com/parley/parley/internal/fake/feishu"
+	modeltest "github.com/parley/parley/internal/fake/model"
 )
 
 const listMyTasks = `feishu_task_list {}`

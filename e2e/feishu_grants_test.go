@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/parley/parley/internal/feishutest"
+	feishutest "github.com/parley/parley/internal/fake/feishu"
 )
 
 func TestFeishuGrantIsKeptAliveOnlyForASchedule(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/parley/parley/internal/feishutest"
-	"github.com/parley/parley/internal/modeltest"
+	feishutest "github.com/parley/parley/internal/fake/feishu"
+	modeltest "github.com/parley/parley/internal/fake/model"
 )
 
 type fsMessage = feishutest.Incoming

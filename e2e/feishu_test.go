@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/parley/parley/internal/feishutest"
+	feishutest "github.com/parley/parley/internal/fake/feishu"
 )
 
 func feishuID(n int64) string {

@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/parley/parley/internal/feishutest"
-	"github.com/parley/parley/internal/modeltest"
+	feishutest "github.com/parley/parley/internal/fake/feishu"
+	modeltest "github.com/parley/parley/internal/fake/model"
 	"github.com/parley/parley/toolcenter"
 	feishutools "github.com/parley/parley/toolcenter/feishu"
 )

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/parley/parley/internal/telegramtest"
+	telegramtest "github.com/parley/parley/internal/fake/telegram"
 )
 
 func TestOneTokenCannotKeepOthersWaiting(t *testing.T) {

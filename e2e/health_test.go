@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	modeltest "github.com/parley/parley/internal/fake/model"
+	telegramtest "github.com/parley/parley/internal/fake/telegram"
 	"github.com/parley/parley/internal/health"
-	"github.com/parley/parley/internal/modeltest"
-	"github.com/parley/parley/internal/telegramtest"
 )
 
 // troubles returns what the status lists, whether or not the server runs.

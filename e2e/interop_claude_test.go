@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/parley/parley/internal/modeltest"
+	modeltest "github.com/parley/parley/internal/fake/model"
 )
 
 // withClaude makes the real claude command the model, talking to the fake.

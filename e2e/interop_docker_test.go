@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/parley/parley/internal/modeltest"
+	modeltest "github.com/parley/parley/internal/fake/model"
 )
 
 // docker runs the test's own client, Docker's or Podman's, against the test's own engine.

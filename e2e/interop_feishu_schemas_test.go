@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/parley/parley/internal/feishutest"
+	feishutest "github.com/parley/parley/internal/fake/feishu"
 )
 
 // larkGaps are the findings that come of what lark-mcp leaves out.

@@ -16,7 +16,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/parley/parley/internal/telegramtest"
+	telegramtest "github.com/parley/parley/internal/fake/telegram"
 )
 
 // The judge of Telegram's shapes is @grammyjs/types: each request, result and

@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/parley/parley/internal/feishutest"
-	"github.com/parley/parley/internal/modeltest"
-	"github.com/parley/parley/internal/telegramtest"
+	feishutest "github.com/parley/parley/internal/fake/feishu"
+	modeltest "github.com/parley/parley/internal/fake/model"
+	telegramtest "github.com/parley/parley/internal/fake/telegram"
 )
 
 // These tests keep the default limits, and stand on each side of them.

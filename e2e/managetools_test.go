@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/parley/parley/internal/modeltest"
+	modeltest "github.com/parley/parley/internal/fake/model"
 )
 
 func addMCP(name string, entry any) string {

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/parley/parley/internal/feishutest"
-	"github.com/parley/parley/internal/secret"
+	"github.com/parley/parley/internal/base/secret"
+	feishutest "github.com/parley/parley/internal/fake/feishu"
 	"github.com/parley/parley/internal/store"
 )
 

@@ -12,8 +12,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/parley/parley/internal/modeltest"
-	"github.com/parley/parley/internal/telegramtest"
+	modeltest "github.com/parley/parley/internal/fake/model"
+	telegramtest "github.com/parley/parley/internal/fake/telegram"
 )
 
 const writeApples = `write_file {"path":"a","content":"apples"}`

@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/parley/parley/internal/modeltest"
-	"github.com/parley/parley/internal/telegramtest"
+	modeltest "github.com/parley/parley/internal/fake/model"
+	telegramtest "github.com/parley/parley/internal/fake/telegram"
 )
 
 const memberLog = "sessions/telegram__4242.2.jsonl"

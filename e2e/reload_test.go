@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/parley/parley/internal/modeltest"
+	modeltest "github.com/parley/parley/internal/fake/model"
 )
 
 func accepts(port int) bool {

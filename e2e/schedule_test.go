@@ -11,7 +11,7 @@ import (
 
 	_ "modernc.org/sqlite" // for backdating jobs
 
-	"github.com/parley/parley/internal/modeltest"
+	modeltest "github.com/parley/parley/internal/fake/model"
 )
 
 var scheduleID = regexp.MustCompile(`got: ([a-z2-7]{8})[:：]`)

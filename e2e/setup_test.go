@@ -19,8 +19,8 @@ import (
 	"testing"
 
 	"github.com/parley/parley/connectors/feishu"
-	"github.com/parley/parley/internal/feishutest"
-	"github.com/parley/parley/internal/modeltest"
+	feishutest "github.com/parley/parley/internal/fake/feishu"
+	modeltest "github.com/parley/parley/internal/fake/model"
 )
 
 // frontOf serves the routes itself, and passes the rest to a fake.

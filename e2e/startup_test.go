@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/parley/parley/internal/feishutest"
-	"github.com/parley/parley/internal/modeltest"
+	feishutest "github.com/parley/parley/internal/fake/feishu"
+	modeltest "github.com/parley/parley/internal/fake/model"
 )
 
 // The only test that binds the default ports. It does not mind if they are taken.

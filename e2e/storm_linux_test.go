@@ -17,8 +17,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/parley/parley/internal/feishutest"
-	"github.com/parley/parley/internal/telegramtest"
+	feishutest "github.com/parley/parley/internal/fake/feishu"
+	telegramtest "github.com/parley/parley/internal/fake/telegram"
 )
 
 var stormFlips = flag.Int("flips", 24, "how often TestStormLeavesNothingBehind changes connectors.json")

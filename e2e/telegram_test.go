@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/parley/parley/internal/telegramtest"
+	telegramtest "github.com/parley/parley/internal/fake/telegram"
 )
 
 func telegramPlatform(w *world) platform {

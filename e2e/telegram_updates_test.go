@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/parley/parley/internal/telegramtest"
+	telegramtest "github.com/parley/parley/internal/fake/telegram"
 )
 
 func (w *world) awaitConfirmation() {

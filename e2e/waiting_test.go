@@ -8,9 +8,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/parley/parley/internal/feishutest"
-	"github.com/parley/parley/internal/modeltest"
-	"github.com/parley/parley/internal/telegramtest"
+	feishutest "github.com/parley/parley/internal/fake/feishu"
+	modeltest "github.com/parley/parley/internal/fake/model"
+	telegramtest "github.com/parley/parley/internal/fake/telegram"
 )
 
 func TestASecondMessageDuringAQuestionIsNotLost(t *testing.T) {

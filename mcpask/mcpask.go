@@ -18,8 +18,8 @@ import (
 	"github.com/parley/parley/agent"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/history"
-	"github.com/parley/parley/internal/listen"
-	"github.com/parley/parley/internal/mcphttp"
+	"github.com/parley/parley/internal/transport/listen"
+	"github.com/parley/parley/internal/transport/mcphttp"
 )
 
 const (

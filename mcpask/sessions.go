@@ -11,8 +11,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/parley/parley/internal/mcphttp"
 	"github.com/parley/parley/internal/store"
+	"github.com/parley/parley/internal/transport/mcphttp"
 	"github.com/parley/parley/sessions"
 )
 

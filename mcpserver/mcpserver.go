@@ -15,10 +15,10 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/parley/parley/internal/base/fair"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/fair"
-	"github.com/parley/parley/internal/listen"
-	"github.com/parley/parley/internal/mcphttp"
+	"github.com/parley/parley/internal/transport/listen"
+	"github.com/parley/parley/internal/transport/mcphttp"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
 )

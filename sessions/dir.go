@@ -14,7 +14,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/parley/parley/internal/durable"
+	"github.com/parley/parley/internal/base/durable"
 )
 
 const (

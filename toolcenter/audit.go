@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/parley/parley/internal/secret"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/secret"
+	"github.com/parley/parley/internal/base/text"
 )
 
 const maxAuditBytes = 2000

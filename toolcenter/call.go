@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/parley/parley/internal/secret"
+	"github.com/parley/parley/internal/base/secret"
 )
 
 func TestASchemaThatDoublesWithItsValueIsLeftToItsServer(t *testing.T) {

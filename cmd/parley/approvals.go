@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/parley/parley/agent"
+	"github.com/parley/parley/internal/admin/control"
 	"github.com/parley/parley/internal/app"
-	"github.com/parley/parley/internal/control"
 )
 
 func (c *cli) approvalsCommand() *cobra.Command {

@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/parley/parley/internal/admin/backup"
+	"github.com/parley/parley/internal/admin/control"
 	"github.com/parley/parley/internal/app"
-	"github.com/parley/parley/internal/backup"
-	"github.com/parley/parley/internal/control"
-	"github.com/parley/parley/internal/durable"
+	"github.com/parley/parley/internal/base/durable"
 )
 
 func (c *cli) backupCommand() *cobra.Command {

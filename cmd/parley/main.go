@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/parley/parley/internal/admin/control"
 	"github.com/parley/parley/internal/app"
-	"github.com/parley/parley/internal/control"
 )
 
 // errReported fails a command that has already said why.

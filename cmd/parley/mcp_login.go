@@ -7,9 +7,9 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/parley/parley/internal/admin/control"
 	"github.com/parley/parley/internal/app"
-	"github.com/parley/parley/internal/control"
-	"github.com/parley/parley/internal/listen"
+	"github.com/parley/parley/internal/transport/listen"
 )
 
 // login takes the browser's return on a local port, or pasted from another machine's.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/parley/parley/internal/admin/control"
 	"github.com/parley/parley/internal/app"
-	"github.com/parley/parley/internal/control"
 	"github.com/parley/parley/internal/store"
 )
 

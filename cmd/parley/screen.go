@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/parley/parley/agent"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
 )
 
 // A screen prints a turn: the answer on stdout, and all else on stderr.

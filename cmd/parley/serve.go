@@ -13,10 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/parley/parley/internal/admin/control"
 	"github.com/parley/parley/internal/app"
+	"github.com/parley/parley/internal/base/version"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/control"
-	"github.com/parley/parley/internal/version"
 )
 
 func (c *cli) serveCommand(chatOnTerminal bool) *cobra.Command {

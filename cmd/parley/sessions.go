@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/parley/parley/internal/admin/control"
 	"github.com/parley/parley/internal/app"
-	"github.com/parley/parley/internal/control"
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/store"
-	"github.com/parley/parley/internal/text"
 	"github.com/parley/parley/sessions"
 )
 

@@ -13,9 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/parley/parley/internal/admin/control"
 	"github.com/parley/parley/internal/app"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/control"
 )
 
 // A setup holds what the flags gave, and asks for the rest if they gave nothing.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/parley/parley/internal/version"
+	"github.com/parley/parley/internal/base/version"
 )
 
 func versionCommand() *cobra.Command {

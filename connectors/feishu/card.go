@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/parley/parley/connectors"
-	"github.com/parley/parley/internal/feishuapi"
-	"github.com/parley/parley/internal/markdown"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/markdown"
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/transport/feishuapi"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/parley/parley/internal/feishuapi"
+	"github.com/parley/parley/internal/transport/feishuapi"
 )
 
 // A Report is what Feishu says about an app's set-up.

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/parley/parley/agent"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
 )
 
 const (

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/parley/parley/connectors"
-	"github.com/parley/parley/internal/feishuapi"
-	"github.com/parley/parley/internal/feishutest"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
+	feishutest "github.com/parley/parley/internal/fake/feishu"
+	"github.com/parley/parley/internal/transport/feishuapi"
 )
 
 var contents = []struct{ kind, raw, text, attachments string }{

@@ -12,9 +12,9 @@ import (
 
 	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/feishuapi"
-	"github.com/parley/parley/internal/outbound"
 	"github.com/parley/parley/internal/store"
+	"github.com/parley/parley/internal/transport/feishuapi"
+	"github.com/parley/parley/internal/transport/outbound"
 )
 
 // Options configure an app.

@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/parley/parley/agent"
-	"github.com/parley/parley/internal/feishuapi"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/transport/feishuapi"
 )
 
 type storedMessage struct {

@@ -7,7 +7,7 @@ import (
 	"net/url"
 
 	"github.com/parley/parley/connectors"
-	"github.com/parley/parley/internal/feishuapi"
+	"github.com/parley/parley/internal/transport/feishuapi"
 )
 
 // maxMemberPages is enough for a group of 10,000.

@@ -7,8 +7,8 @@ import (
 	"net/url"
 
 	"github.com/parley/parley/connectors"
-	"github.com/parley/parley/internal/feishuapi"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/transport/feishuapi"
 )
 
 type reaction struct {

@@ -18,9 +18,9 @@ import (
 	larkws "github.com/larksuite/oapi-sdk-go/v3/ws"
 
 	"github.com/parley/parley/connectors"
-	"github.com/parley/parley/internal/feishuapi"
-	"github.com/parley/parley/internal/outbound"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/transport/feishuapi"
+	"github.com/parley/parley/internal/transport/outbound"
 )
 
 const (

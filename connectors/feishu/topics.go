@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/parley/parley/connectors"
-	"github.com/parley/parley/internal/feishuapi"
+	"github.com/parley/parley/internal/transport/feishuapi"
 )
 
 // scopeChatMode spares look-ups, and the connector works without it.

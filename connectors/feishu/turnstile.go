@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/parley/parley/internal/feishuapi"
+	"github.com/parley/parley/internal/transport/feishuapi"
 )
 
 // turnstileTimeout is the delay after a frame that no handler of ours sees.

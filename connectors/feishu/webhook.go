@@ -20,8 +20,8 @@ import (
 	larkevent "github.com/larksuite/oapi-sdk-go/v3/event"
 
 	"github.com/parley/parley/connectors"
-	"github.com/parley/parley/internal/listen"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/transport/listen"
 )
 
 const (

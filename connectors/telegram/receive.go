@@ -14,9 +14,9 @@ import (
 	tgbotapi "github.com/go-telegram-bot-api/telegram-bot-api/v5"
 
 	"github.com/parley/parley/connectors"
-	"github.com/parley/parley/internal/outbound"
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/store"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/transport/outbound"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
 )
 
 // A richNode is any part of a rich message: the whole, a block, a list item, a

@@ -11,8 +11,8 @@ import (
 	tgbotapi "github.com/go-telegram-bot-api/telegram-bot-api/v5"
 
 	"github.com/parley/parley/connectors"
-	"github.com/parley/parley/internal/markdown"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/markdown"
+	"github.com/parley/parley/internal/base/text"
 )
 
 const (

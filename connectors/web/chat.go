@@ -16,8 +16,8 @@ import (
 	"github.com/a-h/templ"
 
 	"github.com/parley/parley/agent"
-	"github.com/parley/parley/internal/listen"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/transport/listen"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
 	"github.com/parley/parley/toolcenter/workspace"

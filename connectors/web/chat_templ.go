@@ -6,15 +6,15 @@ package web
 
 //lint:file-ignore SA4006 This context is only used if a nested component is present.
 
+import "github.com/a-h/templ"
+import templruntime "github.com/a-h/templ/runtime"
+
 import (
 	"cmp"
 	"fmt"
 
-	"github.com/a-h/templ"
-	templruntime "github.com/a-h/templ/runtime"
-
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/history"
-	"github.com/parley/parley/internal/text"
 	"github.com/parley/parley/sessions"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/a-h/templ"
 
-	"github.com/parley/parley/internal/markdown"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/markdown"
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/sessions"
 )
 

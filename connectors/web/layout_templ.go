@@ -6,12 +6,10 @@ package web
 
 //lint:file-ignore SA4006 This context is only used if a nested component is present.
 
-import (
-	"github.com/a-h/templ"
-	templruntime "github.com/a-h/templ/runtime"
+import "github.com/a-h/templ"
+import templruntime "github.com/a-h/templ/runtime"
 
-	"github.com/parley/parley/agent"
-)
+import "github.com/parley/parley/agent"
 
 var navigation = [][2]string{{"/", "Overview"}, {"/chat", "Chat"}, {"/servers", "MCP servers"},
 	{"/assistants", "Assistants"}, {"/conversations", "Conversations"}, {"/people", "People"}}

@@ -6,6 +6,9 @@ package web
 
 //lint:file-ignore SA4006 This context is only used if a nested component is present.
 
+import "github.com/a-h/templ"
+import templruntime "github.com/a-h/templ/runtime"
+
 import (
 	"cmp"
 	"maps"
@@ -13,12 +16,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/a-h/templ"
-	templruntime "github.com/a-h/templ/runtime"
-
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/store"
-	"github.com/parley/parley/internal/text"
 	"github.com/parley/parley/toolcenter/mcpclient"
 )
 
@@ -1269,7 +1269,7 @@ func personAction(id string) templ.Component {
 	})
 }
 
-func peoplePage(r request, p people) templ.Component {
+func peoplePage(r request, p peopleView) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -1733,7 +1733,7 @@ func peoplePage(r request, p people) templ.Component {
 	})
 }
 
-func peopleActivity(p people) templ.Component {
+func peopleActivity(p peopleView) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {

@@ -7,12 +7,12 @@ import (
 
 	"github.com/a-h/templ"
 
-	"github.com/parley/parley/internal/access"
+	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/toolcenter/schedule"
 )
 
-type people struct {
+type peopleView struct {
 	waiting    []store.Pairing
 	identities []store.Identity
 	blocked    []store.Identity
@@ -22,16 +22,16 @@ type people struct {
 	audit      []store.AuditRecord
 	names      map[string]string
 	// newToken is shown this once.
-	newToken access.NewToken
+	newToken people.NewToken
 }
 
 func (c *Console) peoplePage(r request) (templ.Component, error) {
-	return c.people(r, access.NewToken{})
+	return c.people(r, people.NewToken{})
 }
 
-func (c *Console) people(r request, newToken access.NewToken) (templ.Component, error) {
+func (c *Console) people(r request, newToken people.NewToken) (templ.Component, error) {
 	ctx, s := r.Context(), c.options.Store
-	p := people{newToken: newToken}
+	p := peopleView{newToken: newToken}
 	errs := make([]error, 6)
 	p.waiting, errs[0] = s.Pairings(ctx)
 	p.identities, errs[1] = c.options.People.List(ctx)
@@ -64,7 +64,7 @@ func (c *Console) changePeople(r request) (_ templ.Component, err error) {
 	case "unschedule":
 		err = c.options.Schedules.Remove(ctx, id)
 	case "token":
-		parsed, err := access.ParseRole(role)
+		parsed, err := people.ParseRole(role)
 		if err != nil {
 			return nil, err
 		}

@@ -13,9 +13,9 @@ import (
 
 	"github.com/a-h/templ"
 
+	"github.com/parley/parley/internal/base/secret"
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/secret"
-	"github.com/parley/parley/internal/text"
 	"github.com/parley/parley/toolcenter/mcpclient"
 )
 

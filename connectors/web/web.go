@@ -20,12 +20,12 @@ import (
 
 	"github.com/parley/parley/agent"
 	"github.com/parley/parley/connectors"
-	"github.com/parley/parley/internal/access"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/health"
 	"github.com/parley/parley/internal/history"
-	"github.com/parley/parley/internal/listen"
+	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/internal/store"
+	"github.com/parley/parley/internal/transport/listen"
 	"github.com/parley/parley/toolcenter"
 	"github.com/parley/parley/toolcenter/mcpclient"
 	"github.com/parley/parley/toolcenter/schedule"
@@ -54,7 +54,7 @@ type Admin interface {
 type Options struct {
 	Admin      Admin
 	Agent      *agent.Agent
-	People     *access.People
+	People     *people.People
 	Store      *store.Store
 	History    *history.Index
 	Servers    *mcpclient.Manager

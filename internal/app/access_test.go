@@ -22,9 +22,9 @@ import (
 
 	"github.com/parley/parley/agent"
 	"github.com/parley/parley/connectors"
-	"github.com/parley/parley/internal/access"
+	"github.com/parley/parley/internal/admin/control"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/control"
+	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/mcpask"
 	"github.com/parley/parley/sessions"
@@ -363,7 +363,7 @@ func (tr *trial) stale(a *account, inGroup bool) toolcenter.Caller {
 	c := toolcenter.Caller{Identity: a.identity, Channel: "mcp-ask", Chat: a.user}
 	if a.bot != "" {
 		in := tr.incoming(a, inGroup, "")
-		c = access.PrivateChat(a.bot, a.user)
+		c = people.PrivateChat(a.bot, a.user)
 		c.Chat, c.Group, c.InTenant = in.Chat, in.Group, in.InTenant
 	}
 	c.Person, c.Role, c.Conversation = a.firstID, toolcenter.Owner, sessions.Name(c.Channel, "old"+c.Chat)

@@ -21,18 +21,18 @@ import (
 	"github.com/parley/parley/agent"
 	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/connectors/web"
-	"github.com/parley/parley/internal/access"
-	"github.com/parley/parley/internal/child"
+	"github.com/parley/parley/internal/admin/control"
+	"github.com/parley/parley/internal/admin/metrics"
+	"github.com/parley/parley/internal/base/durable"
+	"github.com/parley/parley/internal/base/secret"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/container"
-	"github.com/parley/parley/internal/control"
-	"github.com/parley/parley/internal/durable"
 	"github.com/parley/parley/internal/history"
-	"github.com/parley/parley/internal/listen"
-	"github.com/parley/parley/internal/metrics"
-	"github.com/parley/parley/internal/sandbox"
-	"github.com/parley/parley/internal/secret"
+	"github.com/parley/parley/internal/people"
+	"github.com/parley/parley/internal/proc/child"
+	"github.com/parley/parley/internal/proc/container"
+	"github.com/parley/parley/internal/proc/sandbox"
 	"github.com/parley/parley/internal/store"
+	"github.com/parley/parley/internal/transport/listen"
 	"github.com/parley/parley/mcpserver"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
@@ -88,7 +88,7 @@ type App struct {
 
 	store      *store.Store
 	reserve    durable.Reserve
-	people     *access.People
+	people     *people.People
 	history    *history.Index
 	workspaces workspace.Dir
 	tools      *toolcenter.Center
@@ -218,7 +218,7 @@ func (a *App) openState(ctx context.Context) (err error) {
 	}
 	_ = a.reserve.Fill() // the doctor reports a disk that has no room for it
 	a.closers = append(a.closers, a.store.Close)
-	if a.people, err = access.Open(ctx, a.store); err != nil {
+	if a.people, err = people.Open(ctx, a.store); err != nil {
 		return err
 	}
 	if a.history, err = history.Open(ctx, a.path("sessions"), string(a.workspaces), a.store, a.people.Linked, a.logger); err != nil {

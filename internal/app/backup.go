@@ -8,8 +8,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/parley/parley/internal/backup"
-	"github.com/parley/parley/internal/control"
+	"github.com/parley/parley/internal/admin/backup"
+	"github.com/parley/parley/internal/admin/control"
 	"github.com/parley/parley/internal/store"
 )
 

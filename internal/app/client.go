@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/parley/parley/internal/control"
-	"github.com/parley/parley/internal/secret"
+	"github.com/parley/parley/internal/admin/control"
+	"github.com/parley/parley/internal/base/secret"
 	"github.com/parley/parley/internal/store"
 )
 

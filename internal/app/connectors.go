@@ -13,10 +13,10 @@ import (
 	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/connectors/feishu"
 	"github.com/parley/parley/connectors/telegram"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/feishuapi"
-	"github.com/parley/parley/internal/listen"
-	"github.com/parley/parley/internal/words"
+	"github.com/parley/parley/internal/transport/feishuapi"
+	"github.com/parley/parley/internal/transport/listen"
 	"github.com/parley/parley/mcpask"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/connectors/web"
+	"github.com/parley/parley/internal/admin/control"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/control"
 )
 
 // ConsoleLink asks for a one-time sign-in link.

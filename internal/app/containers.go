@@ -3,7 +3,7 @@ package app
 import (
 	"context"
 
-	"github.com/parley/parley/internal/outbound"
+	"github.com/parley/parley/internal/transport/outbound"
 )
 
 // noteContainer makes sure that a sweep follows, in this run or the next.

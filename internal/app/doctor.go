@@ -11,13 +11,13 @@ import (
 	"strings"
 
 	"github.com/parley/parley/connectors"
+	"github.com/parley/parley/internal/admin/control"
+	"github.com/parley/parley/internal/base/durable"
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/control"
-	"github.com/parley/parley/internal/durable"
 	"github.com/parley/parley/internal/health"
-	"github.com/parley/parley/internal/listen"
-	"github.com/parley/parley/internal/sandbox"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/proc/sandbox"
+	"github.com/parley/parley/internal/transport/listen"
 )
 
 // RunChecks streams the doctor's findings. They are made in the server's own

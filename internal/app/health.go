@@ -12,9 +12,9 @@ import (
 
 	"github.com/parley/parley/agent/model"
 	"github.com/parley/parley/connectors"
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/health"
 	"github.com/parley/parley/internal/store"
-	"github.com/parley/parley/internal/text"
 )
 
 const (

@@ -11,10 +11,10 @@ import (
 
 	"github.com/parley/parley/agent"
 	"github.com/parley/parley/connectors"
-	"github.com/parley/parley/internal/access"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/feishuapi"
+	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/internal/store"
+	"github.com/parley/parley/internal/transport/feishuapi"
 	"github.com/parley/parley/toolcenter"
 	feishutools "github.com/parley/parley/toolcenter/feishu"
 	"github.com/parley/parley/toolcenter/schedule"
@@ -38,7 +38,7 @@ func (h host) TellPrivately(ctx context.Context, bot, user, remark, label, url s
 	if url != "" {
 		reply.Buttons = []agent.Button{{Label: label, URL: url}}
 	}
-	return h.app.agent.Post(ctx, access.PrivateChat(bot, user), reply)
+	return h.app.agent.Post(ctx, people.PrivateChat(bot, user), reply)
 }
 
 func (h host) TellOwners(remark string) { h.app.tellOwners(remark) }

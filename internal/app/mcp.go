@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/parley/parley/internal/admin/control"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/control"
 	"github.com/parley/parley/toolcenter/mcpclient"
 )
 

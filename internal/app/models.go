@@ -19,7 +19,7 @@ import (
 	"github.com/parley/parley/agent/model/responses"
 	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/listen"
+	"github.com/parley/parley/internal/transport/listen"
 	"github.com/parley/parley/toolcenter"
 )
 

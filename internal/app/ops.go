@@ -7,10 +7,10 @@ import (
 
 	"github.com/parley/parley/agent"
 	"github.com/parley/parley/connectors"
-	"github.com/parley/parley/internal/access"
+	"github.com/parley/parley/internal/admin/control"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/control"
 	"github.com/parley/parley/internal/health"
+	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/sessions"
 )
@@ -27,7 +27,7 @@ const (
 	ListPeople     control.Op[control.None, People]      = "pair/list"
 	ApprovePairing control.Op[Grant, string]             = "pair/approve"
 	LinkPeople     control.Op[[2]string, store.Identity] = "pair/link"
-	RevokePairing  control.Op[string, access.Revoked]    = "pair/revoke"
+	RevokePairing  control.Op[string, people.Revoked]    = "pair/revoke"
 	Unblock        control.Op[string, []store.Identity]  = "pair/unblock"
 
 	ListSessions  control.Op[store.SessionQuery, Session] = "sessions/list"

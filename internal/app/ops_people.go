@@ -10,12 +10,12 @@ import (
 	"strings"
 
 	"github.com/parley/parley/agent"
-	"github.com/parley/parley/internal/access"
-	"github.com/parley/parley/internal/control"
-	"github.com/parley/parley/internal/durable"
+	"github.com/parley/parley/internal/admin/control"
+	"github.com/parley/parley/internal/base/durable"
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/internal/store"
-	"github.com/parley/parley/internal/text"
-	"github.com/parley/parley/internal/words"
 	"github.com/parley/parley/mcpserver"
 	"github.com/parley/parley/toolcenter"
 )
@@ -31,12 +31,12 @@ type TokenRequest struct {
 
 // A NewToken is a token, and where it can be used.
 type NewToken struct {
-	access.NewToken
+	people.NewToken
 	URLs URLs
 }
 
 func (a *App) createToken(ctx context.Context, in TokenRequest) (NewToken, error) {
-	role, err := access.ParseRole(in.Role)
+	role, err := people.ParseRole(in.Role)
 	if err != nil {
 		return NewToken{}, err
 	}
@@ -91,7 +91,7 @@ func (a *App) approvePairing(ctx context.Context, g Grant) (identity string, err
 func (a *App) settlePairing(ctx context.Context, g Grant) (c toolcenter.Caller, err error) {
 	var role toolcenter.Role
 	if g.Role != "deny" {
-		if role, err = access.ParseRole(g.Role); err != nil {
+		if role, err = people.ParseRole(g.Role); err != nil {
 			return c, err
 		}
 	}

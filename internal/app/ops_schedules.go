@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/parley/parley/internal/control"
+	"github.com/parley/parley/internal/admin/control"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/toolcenter/schedule"
 )

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/text"
 )
 
 // feishuPrefix starts the names of the tools that exist only once there is a Feishu app.

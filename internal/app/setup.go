@@ -16,10 +16,10 @@ import (
 	"github.com/parley/parley/agent/model"
 	"github.com/parley/parley/connectors/feishu"
 	"github.com/parley/parley/connectors/telegram"
+	"github.com/parley/parley/internal/admin/control"
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/control"
-	"github.com/parley/parley/internal/outbound"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/transport/outbound"
 	"github.com/parley/parley/sessions"
 )
 

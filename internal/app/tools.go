@@ -7,9 +7,9 @@ import (
 	"os"
 	"reflect"
 
-	"github.com/parley/parley/internal/child"
-	"github.com/parley/parley/internal/container"
-	"github.com/parley/parley/internal/sandbox"
+	"github.com/parley/parley/internal/proc/child"
+	"github.com/parley/parley/internal/proc/container"
+	"github.com/parley/parley/internal/proc/sandbox"
 	"github.com/parley/parley/toolcenter"
 	"github.com/parley/parley/toolcenter/shell"
 	"github.com/parley/parley/toolcenter/web"

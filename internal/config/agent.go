@@ -11,7 +11,7 @@ import (
 	"time"
 	_ "time/tzdata" // time zones work on hosts that have none installed
 
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
 )
 
 // DefaultAssistant answers wherever no other is named.

@@ -13,8 +13,8 @@ import (
 	"strconv"
 
 	"github.com/parley/parley/data"
-	"github.com/parley/parley/internal/durable"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/durable"
+	"github.com/parley/parley/internal/base/text"
 )
 
 // The files of the config folder.

@@ -4,7 +4,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
 )
 
 // knownContexts has the models whose context is far over their preset's default.

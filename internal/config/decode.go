@@ -15,8 +15,8 @@ import (
 
 	"github.com/tailscale/hujson"
 
-	"github.com/parley/parley/internal/secret"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/secret"
+	"github.com/parley/parley/internal/base/text"
 )
 
 const maxDepth = 100

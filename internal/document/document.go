@@ -15,8 +15,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/parley/parley/internal/text"
-	"github.com/parley/parley/internal/words"
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/base/words"
 )
 
 const (

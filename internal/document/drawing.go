@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
 )
 
 // drawnText returns the paragraphs of a shape, a line each.

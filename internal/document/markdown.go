@@ -4,7 +4,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
 )
 
 var errFull = errors.New("the text has reached its limit")

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
 )
 
 // A numberFormat is what a cell's format says that its number means. How it

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/parley/parley/internal/words"
+	"github.com/parley/parley/internal/base/words"
 )
 
 const (

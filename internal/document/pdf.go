@@ -8,7 +8,7 @@ import (
 	"os/exec"
 	"strings"
 
-	"github.com/parley/parley/internal/words"
+	"github.com/parley/parley/internal/base/words"
 )
 
 func isPDF(data []byte) bool {

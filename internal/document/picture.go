@@ -17,7 +17,7 @@ import (
 	_ "golang.org/x/image/tiff"
 	_ "golang.org/x/image/webp"
 
-	"github.com/parley/parley/internal/words"
+	"github.com/parley/parley/internal/base/words"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
 )
 
 var hyperlinkField = text.Pattern(`^\s*HYPERLINK\s+"([^"]+)"`)

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/store"
-	"github.com/parley/parley/internal/text"
 )
 
 // The parts that can be in trouble.

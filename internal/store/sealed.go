@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/json"
 
-	"github.com/parley/parley/internal/secret"
+	"github.com/parley/parley/internal/base/secret"
 )
 
 // A Vault keeps values of one kind encrypted, each under an owner and a name.

@@ -13,10 +13,10 @@ import (
 
 	"golang.org/x/oauth2"
 
-	"github.com/parley/parley/internal/feishuapi"
-	"github.com/parley/parley/internal/outbound"
-	"github.com/parley/parley/internal/text"
-	"github.com/parley/parley/internal/words"
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/internal/transport/feishuapi"
+	"github.com/parley/parley/internal/transport/outbound"
 	"github.com/parley/parley/toolcenter"
 )
 

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/parley/parley/internal/secret"
+	"github.com/parley/parley/internal/base/secret"
 	"github.com/parley/parley/internal/store"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	larkcore "github.com/larksuite/oapi-sdk-go/v3/core"
 
-	"github.com/parley/parley/internal/feishuapi"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/transport/feishuapi"
 	"github.com/parley/parley/toolcenter/workspace"
 )
 

@@ -13,11 +13,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/parley/parley/internal/base/secret"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/feishuapi"
-	"github.com/parley/parley/internal/secret"
 	"github.com/parley/parley/internal/store"
-	"github.com/parley/parley/internal/words"
+	"github.com/parley/parley/internal/transport/feishuapi"
 	"github.com/parley/parley/toolcenter"
 	"github.com/parley/parley/toolcenter/workspace"
 )

@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/oauth2"
 
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/store"
-	"github.com/parley/parley/internal/text"
-	"github.com/parley/parley/internal/words"
 )
 
 // ServeHTTP is the page that Feishu sends the browser back to in the redirect flow.

@@ -13,9 +13,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/parley/parley/internal/feishuapi"
-	"github.com/parley/parley/internal/outbound"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/transport/feishuapi"
+	"github.com/parley/parley/internal/transport/outbound"
 	"github.com/parley/parley/toolcenter"
 )
 

@@ -13,9 +13,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/outbound"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/transport/outbound"
 	"github.com/parley/parley/toolcenter"
 )
 

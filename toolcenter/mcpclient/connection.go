@@ -12,9 +12,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/parley/parley/internal/base/version"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/outbound"
-	"github.com/parley/parley/internal/version"
+	"github.com/parley/parley/internal/transport/outbound"
 )
 
 // handshakeVersion is the newest revision that starts with "initialize". Some

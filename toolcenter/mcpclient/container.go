@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/container"
-	"github.com/parley/parley/internal/outbound"
+	"github.com/parley/parley/internal/proc/container"
+	"github.com/parley/parley/internal/transport/outbound"
 )
 
 func (c *connection) containerSpec(env []string) container.Spec {

@@ -17,8 +17,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/parley/parley/internal/netguard"
-	"github.com/parley/parley/internal/outbound"
+	"github.com/parley/parley/internal/transport/netguard"
+	"github.com/parley/parley/internal/transport/outbound"
 )
 
 // transport reaches a global server anywhere, and a session's server only through the address guard.

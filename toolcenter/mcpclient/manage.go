@@ -12,9 +12,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/store"
-	"github.com/parley/parley/internal/text"
 	"github.com/parley/parley/toolcenter"
 )
 

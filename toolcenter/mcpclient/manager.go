@@ -14,13 +14,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/parley/parley/internal/child"
+	"github.com/parley/parley/internal/base/secret"
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/container"
-	"github.com/parley/parley/internal/sandbox"
-	"github.com/parley/parley/internal/secret"
+	"github.com/parley/parley/internal/proc/child"
+	"github.com/parley/parley/internal/proc/container"
+	"github.com/parley/parley/internal/proc/sandbox"
 	"github.com/parley/parley/internal/store"
-	"github.com/parley/parley/internal/text"
 	"github.com/parley/parley/toolcenter"
 	"github.com/parley/parley/toolcenter/workspace"
 )

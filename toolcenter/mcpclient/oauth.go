@@ -17,8 +17,8 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
-	"github.com/parley/parley/internal/outbound"
 	"github.com/parley/parley/internal/store"
+	"github.com/parley/parley/internal/transport/outbound"
 )
 
 const (

@@ -21,10 +21,10 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/parley/parley/internal/child"
-	"github.com/parley/parley/internal/sandbox"
-	"github.com/parley/parley/internal/secret"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/secret"
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/proc/child"
+	"github.com/parley/parley/internal/proc/sandbox"
 	"github.com/parley/parley/sessions"
 )
 

@@ -11,11 +11,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/parley/parley/internal/child"
+	"github.com/parley/parley/internal/base/secret"
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/outbound"
-	"github.com/parley/parley/internal/secret"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/proc/child"
+	"github.com/parley/parley/internal/transport/outbound"
 )
 
 // rediscoverAfter spaces the attempts to read a server that has never worked.

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/parley/parley/internal/base/secret"
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/secret"
-	"github.com/parley/parley/internal/text"
 )
 
 // A Status describes a server. It holds no header or variable values.

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
 )
 
 var (

@@ -16,9 +16,9 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/store"
-	"github.com/parley/parley/internal/text"
-	"github.com/parley/parley/internal/words"
 	"github.com/parley/parley/toolcenter"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	cron "github.com/netresearch/go-cron"
 
-	"github.com/parley/parley/internal/text"
-	"github.com/parley/parley/internal/words"
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/toolcenter"
 )
 

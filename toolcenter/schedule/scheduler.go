@@ -12,10 +12,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/store"
-	"github.com/parley/parley/internal/text"
-	"github.com/parley/parley/internal/words"
 	"github.com/parley/parley/toolcenter"
 )
 

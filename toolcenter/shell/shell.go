@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/parley/parley/internal/child"
-	"github.com/parley/parley/internal/sandbox"
+	"github.com/parley/parley/internal/proc/child"
+	"github.com/parley/parley/internal/proc/sandbox"
 	"github.com/parley/parley/toolcenter"
 	"github.com/parley/parley/toolcenter/workspace"
 )

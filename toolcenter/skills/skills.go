@@ -19,8 +19,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/document"
-	"github.com/parley/parley/internal/text"
 	"github.com/parley/parley/toolcenter"
 	"github.com/parley/parley/toolcenter/workspace"
 )

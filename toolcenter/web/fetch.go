@@ -13,11 +13,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/base/version"
 	"github.com/parley/parley/internal/document"
-	"github.com/parley/parley/internal/netguard"
-	"github.com/parley/parley/internal/outbound"
-	"github.com/parley/parley/internal/text"
-	"github.com/parley/parley/internal/version"
+	"github.com/parley/parley/internal/transport/netguard"
+	"github.com/parley/parley/internal/transport/outbound"
 	"github.com/parley/parley/toolcenter"
 )
 

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/document"
-	"github.com/parley/parley/internal/text"
 	"github.com/parley/parley/toolcenter"
 )
 

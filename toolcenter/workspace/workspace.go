@@ -15,8 +15,8 @@ import (
 	"syscall"
 	"unicode"
 
-	"github.com/parley/parley/internal/durable"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/durable"
+	"github.com/parley/parley/internal/base/text"
 )
 
 // Mount is where a sandbox shows the workspace. Paths under it are accepted too.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/parley/parley/agent/internal/prompt"
 	"github.com/parley/parley/agent/model"
-	"github.com/parley/parley/internal/outbound"
+	"github.com/parley/parley/internal/transport/outbound"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/parley/parley/agent/model"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/toolcenter"
 )
 

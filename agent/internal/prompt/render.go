@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/text"
 	"github.com/parley/parley/sessions"
 )
 

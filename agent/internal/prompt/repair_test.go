@@ -11,7 +11,7 @@ import (
 	"github.com/parley/parley/agent/model/anthropic"
 	"github.com/parley/parley/agent/model/openai"
 	"github.com/parley/parley/agent/model/responses"
-	"github.com/parley/parley/internal/modeltest"
+	modeltest "github.com/parley/parley/internal/fake/model"
 	"github.com/parley/parley/sessions"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/parley/parley/internal/outbound"
+	"github.com/parley/parley/internal/transport/outbound"
 )
 
 // This file joins messages that belong together: a batch, an edit and its

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/parley/parley/internal/words"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/toolcenter"
 )
 

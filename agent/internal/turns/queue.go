@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/parley/parley/internal/fair"
+	"github.com/parley/parley/internal/base/fair"
 	"github.com/parley/parley/internal/store"
 )
 

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/parley/parley/internal/outbound"
+	"github.com/parley/parley/internal/transport/outbound"
 )
 
 // Each death of the process blames the messages that were running, by how clearly

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/parley/parley/internal/outbound"
+	"github.com/parley/parley/internal/transport/outbound"
 	"github.com/parley/parley/sessions"
 )
 

@@ -17,7 +17,7 @@ import (
 
 	"github.com/parley/parley/agent/model"
 	"github.com/parley/parley/agent/model/internal/wire"
-	"github.com/parley/parley/internal/child"
+	"github.com/parley/parley/internal/proc/child"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
 )

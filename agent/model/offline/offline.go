@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/parley/parley/agent/model"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/sessions"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/parley/parley/agent/model"
 	"github.com/parley/parley/agent/model/internal/wire"
-	"github.com/parley/parley/internal/outbound"
+	"github.com/parley/parley/internal/transport/outbound"
 )
 
 var transcriptionClient = outbound.Client("")

@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/parley/parley/agent/model"
-	"github.com/parley/parley/internal/outbound"
+	"github.com/parley/parley/internal/transport/outbound"
 	"github.com/parley/parley/sessions"
 )
 

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/parley/parley/agent/model"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
 )
 
 // A class is one kind of failure, and the ways in which providers name it.

@@ -14,7 +14,7 @@ import (
 	"sync"
 
 	"github.com/parley/parley/agent/model"
-	"github.com/parley/parley/internal/text"
+	"github.com/parley/parley/internal/base/text"
 )
 
 const (

@@ -1,0 +1,280 @@
+// Package people knows who people are, and is the one place that decides which
+// role they hold: from config, from pairing or from a token, unless they are blocked.
+package people
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/store"
+	"github.com/parley/parley/toolcenter"
+)
+
+const (
+	// localIdentity is whoever can open the data directory.
+	localIdentity = "local"
+	// anonymousIdentity is every caller of a listener with "auth": "none".
+	anonymousIdentity = "anonymous"
+	maxCached         = 10_000
+)
+
+// People answers questions about people. It is safe for concurrent use.
+type People struct {
+	store *store.Store
+
+	// changing serialises changes, each of which is a read and then a write.
+	changing sync.Mutex
+
+	mu        sync.Mutex
+	config    config.Connectors
+	cache     map[string]record
+	tokens    []store.Token
+	lastTold  map[string]int64 // when each pairing code was last given out
+	ownerCode string
+}
+
+// A record is what the store says of an identity.
+type record struct {
+	store.Identity
+	aliases string
+}
+
+// Open loads what must be at hand for every request.
+func Open(ctx context.Context, s *store.Store) (*People, error) {
+	p := &People{store: s, cache: map[string]record{}, lastTold: map[string]int64{}}
+	return p, p.loadTokens(ctx)
+}
+
+// Configure replaces the bots' rules of admission.
+func (p *People) Configure(c config.Connectors) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.config = c
+}
+
+// Identity names a user of a bot. Feishu's ids differ from app to app, while
+// a Telegram user is the same to every bot.
+func Identity(bot, user string) string {
+	if channel, _, _ := strings.Cut(bot, ":"); channel == "telegram" {
+		return channel + ":" + user
+	}
+	return bot + ":" + user
+}
+
+// FirstPerson returns the person an identity is until it is linked to another.
+// Deriving it spares a newcomer's first message a commit.
+func (p *People) FirstPerson(identity string) string {
+	sum := sha256.Sum256([]byte(p.store.Installation() + identity))
+	return fmt.Sprintf("p_%x", sum[:8])
+}
+
+// firstPersonOf is the id that a known identity's person had before any linking.
+func (p *People) firstPersonOf(k store.Identity) string {
+	return cmp.Or(k.FirstPerson, p.FirstPerson(k.Identity))
+}
+
+func (p *People) lookup(ctx context.Context, identity string) (record, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.lookupLocked(ctx, identity)
+}
+
+func (p *People) lookupLocked(ctx context.Context, identity string) (record, error) {
+	if known, ok := p.cache[identity]; ok {
+		return known, nil
+	}
+	var linked []store.Identity
+	known, err := p.store.Identity(ctx, identity)
+	if errors.Is(err, store.ErrNotFound) {
+		known, err = store.Identity{Identity: identity, Person: p.FirstPerson(identity)}, nil
+	} else if err == nil {
+		linked, err = p.store.IdentitiesOf(ctx, known.Person)
+	}
+	if err != nil {
+		return record{}, err
+	}
+	var aliases []string
+	if short := shortIdentity(identity); short != identity {
+		aliases = append(aliases, short)
+	}
+	for _, k := range linked {
+		if first := p.firstPersonOf(k); first != known.Person {
+			aliases = append(aliases, first)
+		}
+	}
+	if len(p.cache) >= maxCached {
+		clear(p.cache)
+	}
+	p.cache[identity] = record{known, strings.Join(aliases, " ")}
+	return p.cache[identity], nil
+}
+
+func (p *People) dropCache() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	clear(p.cache)
+}
+
+// Resolve returns the caller with the person and role that its identity has
+// now. The role is empty for a stranger and for anyone whose access has ended.
+// The role that the caller came with plays no part.
+func (p *People) Resolve(ctx context.Context, c toolcenter.Caller) (toolcenter.Caller, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c.Role = ""
+	known, err := p.lookupLocked(ctx, c.Identity)
+	if err != nil {
+		return c, err
+	}
+	if c.Person != "" && c.Person != known.Person && !slices.Contains(strings.Fields(known.aliases), c.Person) {
+		return c, nil // the identity is now someone else's, as a token's name can be
+	}
+	c.Person, c.Aliases, c.Role = known.Person, known.aliases, p.roleLocked(known.Identity, c)
+	if c.Role != "" && !c.Scheduled {
+		p.noteLocked(known, c)
+	}
+	return c, nil
+}
+
+// noteLocked records what an admitted caller shows of themselves, for the list of people.
+func (p *People) noteLocked(known record, c toolcenter.Caller) {
+	seen := known
+	seen.Name, seen.Bot, seen.InTenant = cmp.Or(c.Name, known.Name), c.Bot, c.InTenant || known.InTenant
+	seen.ListedChat = cmp.Or(listedChat(p.config.Rules[c.Bot], c), known.ListedChat)
+	if seen != known {
+		p.cache[c.Identity] = seen
+		p.store.NoteIdentity(seen.Identity)
+	}
+}
+
+// roleLocked decides every role. Whether the caller's bot is switched on plays no part.
+func (p *People) roleLocked(known store.Identity, c toolcenter.Caller) toolcenter.Role {
+	switch name, isToken := strings.CutPrefix(known.Identity, tokenPrefix); {
+	case known.Identity == localIdentity:
+		return toolcenter.Owner
+	case known.Blocked:
+		return ""
+	case isToken:
+		return p.tokenRoleLocked(name)
+	case known.Identity != anonymousIdentity:
+		return roleInChat(p.config.Rules[c.Bot], c, toolcenter.Role(known.Role))
+	case slices.Contains([]string{p.config.Web.Auth, p.config.MCP.Auth, p.config.MCPAsk.Auth}, "none"):
+		return toolcenter.Member
+	}
+	return ""
+}
+
+// listedChat returns the id under which "chatIds" lists the caller's chat, if it does.
+func listedChat(rules config.Chat, c toolcenter.Caller) string {
+	for _, chat := range []string{c.Chat, c.FormerChat} {
+		if slices.Contains(rules.ChatIDs, chat) {
+			return chat
+		}
+	}
+	return ""
+}
+
+// roleInChat lets a role that config gives by name beat one from pairing. The
+// blanket rules (a chat, the tenant, "*") only ever raise a role.
+func roleInChat(rules config.Chat, c toolcenter.Caller, paired toolcenter.Role) toolcenter.Role {
+	switch {
+	case slices.Contains(rules.Owners, c.User):
+		return toolcenter.Owner
+	case slices.Contains(rules.AllowFrom, c.User):
+		return toolcenter.Member
+	case paired == toolcenter.Owner:
+		return paired
+	case listedChat(rules, c) != "":
+		return toolcenter.Member
+	case c.InTenant && rules.TenantRole != "" && paired != toolcenter.Member:
+		return toolcenter.Role(rules.TenantRole)
+	case paired == "" && slices.Contains(rules.AllowFrom, "*"):
+		return toolcenter.Guest
+	}
+	return paired
+}
+
+// Local returns the operator at the command line.
+func (p *People) Local(ctx context.Context) (toolcenter.Caller, error) {
+	return p.Resolve(ctx, toolcenter.Caller{Identity: localIdentity, Name: "operator"})
+}
+
+// Anonymous returns the caller of a listener that asks for no token.
+func (p *People) Anonymous(ctx context.Context) (toolcenter.Caller, error) {
+	return p.signIn(ctx, anonymousIdentity, anonymousIdentity)
+}
+
+// signIn is Resolve for a listener's caller, who gets [ErrBadToken] if they have no role.
+func (p *People) signIn(ctx context.Context, identity, name string) (toolcenter.Caller, error) {
+	c, err := p.Resolve(ctx, toolcenter.Caller{Identity: identity, Name: name})
+	if err == nil && c.Role == "" {
+		return toolcenter.Caller{}, ErrBadToken
+	}
+	return c, err
+}
+
+// PrivateChat addresses a user's private chat with a bot.
+func PrivateChat(bot, user string) toolcenter.Caller {
+	channel, _, _ := strings.Cut(bot, ":")
+	return toolcenter.Caller{Channel: channel, Bot: bot, Chat: user, User: user, Identity: Identity(bot, user)}
+}
+
+// userOf is the platform's id within an identity.
+func userOf(identity string) string { return identity[strings.LastIndexByte(identity, ':')+1:] }
+
+// shortIdentity leaves out the app that a Feishu identity names.
+func shortIdentity(identity string) string {
+	if channel, _, ok := strings.Cut(identity, ":"); ok {
+		return channel + ":" + userOf(identity)
+	}
+	return identity
+}
+
+// Owners returns the private chat of each owner on each bot that is switched on.
+func (p *People) Owners(ctx context.Context) ([]toolcenter.Caller, error) {
+	paired, err := p.store.IdentitiesWithRole(ctx, string(toolcenter.Owner))
+	if err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	bots := maps.Collect(p.config.Bots)
+	var owners []toolcenter.Caller
+	for _, bot := range slices.Sorted(maps.Keys(bots)) {
+		users := slices.Clone(bots[bot].Owners)
+		for _, known := range paired {
+			if user := userOf(known.Identity); Identity(bot, user) == known.Identity {
+				users = append(users, user)
+			}
+		}
+		slices.Sort(users)
+		for _, user := range slices.Compact(users) {
+			c := PrivateChat(bot, user)
+			known, err := p.lookupLocked(ctx, c.Identity)
+			if err != nil {
+				return nil, err
+			}
+			if p.roleLocked(known.Identity, c) == toolcenter.Owner {
+				owners = append(owners, c)
+			}
+		}
+	}
+	return owners, nil
+}
+
+// ParseRole checks a role that someone typed.
+func ParseRole(s string) (toolcenter.Role, error) {
+	role := toolcenter.Role(strings.ToLower(strings.TrimSpace(s)))
+	if role != toolcenter.Owner && role != toolcenter.Member && role != toolcenter.Guest {
+		return "", fmt.Errorf("%q is not a role; use owner, member or guest", s)
+	}
+	return role, nil
+}

@@ -1,0 +1,129 @@
+package people
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/store"
+	"github.com/parley/parley/toolcenter"
+)
+
+const tokenPrefix = "token:"
+
+// ErrBadToken means that a token was never made, has been revoked, or is a blocked person's.
+var ErrBadToken = errors.New("unknown or revoked token")
+
+var tokenName = text.Pattern(`^[\pL\pN][\pL\pN_.@-]*$`)
+
+func (p *People) loadTokens(ctx context.Context) error {
+	tokens, err := p.store.Tokens(context.WithoutCancel(ctx))
+	if err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.tokens = tokens
+	return nil
+}
+
+func (p *People) tokenRoleLocked(name string) toolcenter.Role {
+	if i, ok := slices.BinarySearchFunc(p.tokens, name, func(t store.Token, name string) int { return strings.Compare(t.Name, name) }); ok {
+		return toolcenter.Role(p.tokens[i].Role)
+	}
+	return ""
+}
+
+// A NewToken is a token that has just been made.
+type NewToken struct {
+	Secret string
+	// Inherits means that the name was a revoked token's, whose person it goes on being.
+	Inherits bool
+}
+
+// CreateToken makes a token, of which only the hash is stored. A name that was
+// revoked and is used again is the same person, unless handOver is set. That
+// then moves whatever is kept by identity to the one that the former holder keeps.
+func (p *People) CreateToken(ctx context.Context, name string, role toolcenter.Role, handOver func(identity, former string) error) (NewToken, error) {
+	if !tokenName().MatchString(name) || utf8.RuneCountInString(name) > 64 {
+		return NewToken{}, fmt.Errorf("%q cannot name a token; use up to 64 letters, digits and _ . @ -", name)
+	}
+	p.changing.Lock()
+	defer p.changing.Unlock()
+	defer p.dropCache()
+	errTaken := fmt.Errorf("a token named %q exists; choose another name, or run `parley token revoke %s` first", name, name)
+	p.mu.Lock()
+	taken := p.tokenRoleLocked(name) != ""
+	p.mu.Unlock()
+	if taken {
+		return NewToken{}, errTaken
+	}
+	identity := tokenPrefix + name
+	inherits, err := p.reuse(ctx, identity, handOver)
+	if err != nil {
+		return NewToken{}, err
+	}
+	secret := "parley_" + strings.ToLower(rand.Text())
+	hash := sha256.Sum256([]byte(secret))
+	created, err := p.store.CreateToken(ctx, store.Token{Name: name, Role: string(role), Hash: hash[:]},
+		store.Identity{Identity: identity, Person: p.FirstPerson(identity), Name: name})
+	if err != nil || !created {
+		return NewToken{}, cmp.Or(err, errTaken)
+	}
+	return NewToken{secret, inherits}, p.loadTokens(ctx)
+}
+
+// reuse readies an identity for a new token, and reports whether it stays an earlier token's person.
+func (p *People) reuse(ctx context.Context, identity string, handOver func(identity, former string) error) (bool, error) {
+	known, err := p.store.Identity(ctx, identity)
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		return false, nil
+	case err != nil:
+		return false, err
+	case handOver == nil && known.Blocked:
+		return false, fmt.Errorf("%[1]s is blocked, so the token would not work; run `parley pair unblock %[1]s`, or add --new-person", identity)
+	case handOver == nil:
+		return true, nil
+	}
+	// No token's name has a "~". The suffix is the same if this has to be tried again.
+	known.FirstPerson = p.firstPersonOf(known)
+	known.Identity += "~" + text.Tail(known.FirstPerson, 6)
+	if err := handOver(identity, known.Identity); err != nil {
+		return false, err
+	}
+	return false, p.store.ReplacePerson(ctx, known, identity, p.FirstPerson(rand.Text()))
+}
+
+// RevokeToken ends a token at once.
+func (p *People) RevokeToken(ctx context.Context, name string) error {
+	p.changing.Lock()
+	defer p.changing.Unlock()
+	err := p.store.DeleteToken(ctx, name)
+	if errors.Is(err, store.ErrNotFound) {
+		return fmt.Errorf("there is no token named %q; `parley token list` shows them", name)
+	}
+	return errors.Join(err, p.loadTokens(ctx))
+}
+
+// Authenticate returns the caller that a token's secret stands for.
+func (p *People) Authenticate(ctx context.Context, secret string) (toolcenter.Caller, error) {
+	hash := sha256.Sum256([]byte(strings.TrimSpace(secret)))
+	p.mu.Lock()
+	tokens := p.tokens
+	p.mu.Unlock()
+	// Comparing hashes tells a guesser nothing about the secret, however long it takes.
+	i := slices.IndexFunc(tokens, func(t store.Token) bool { return bytes.Equal(t.Hash, hash[:]) })
+	if i < 0 {
+		return toolcenter.Caller{}, ErrBadToken
+	}
+	return p.signIn(ctx, tokenPrefix+tokens[i].Name, tokens[i].Name)
+}
