@@ -65,19 +65,27 @@ func (b *Bot) Moved(ctx context.Context, from, to string) error {
 // the id of their session. wanted is false for a group's own talk.
 func (b *Bot) identify(ctx context.Context, in Incoming) (c toolcenter.Caller, sessionID string, wanted bool, err error) {
 	c = people.PrivateChat(b.name, in.User)
-	c.Chat, c.Topic, c.Group, c.InTenant, c.Present = in.Chat, in.Topic, in.Group, in.InTenant, true
-	c.Name, c.Language = text.Line(in.Name, 64), b.language(in.Language)
+	c.Chat = in.Chat
+	c.Topic = in.Topic
+	c.Group = in.Group
+	c.InTenant = in.InTenant
+	c.Present = true
+	c.Name = text.Line(in.Name, 64)
+	c.Language = b.language(in.Language)
 	if in.Group {
-		if c.FormerChat, err = b.hub.options.Store.Setting(ctx, b.movedKey(in.Chat)); err != nil {
+		c.FormerChat, err = b.hub.options.Store.Setting(ctx, b.movedKey(in.Chat))
+		if err != nil {
 			return c, "", false, err
 		}
 	}
 	here := b.config.InMoved(in.Chat, c.FormerChat, in.Topic)
 	_, account, _ := strings.Cut(b.name, ":")
-	if sessionID = account + "." + cmp.Or(c.FormerChat, in.Chat); in.Topic != "" {
+	sessionID = account + "." + cmp.Or(c.FormerChat, in.Chat)
+	if in.Topic != "" {
 		sessionID += "." + in.Topic
 	}
-	c.Assistant, c.Conversation = here.Assistant, sessions.Name(c.Channel, sessionID)
+	c.Assistant = here.Assistant
+	c.Conversation = sessions.Name(c.Channel, sessionID)
 	if in.Group && !in.Addressed && here.RespondTo != "all" && !b.agent.Expects(c.Identity, c.Conversation, in.Text) {
 		return c, "", false, nil
 	}
@@ -150,7 +158,8 @@ func (b *Bot) submit(ctx context.Context, in Incoming, c toolcenter.Caller, sess
 		m.Completes = b.key(in.Chat, in.Completes)
 	}
 	if in.Edit != "" {
-		m.Edits, m.Key = m.Key, m.Key+"/edit"+in.Edit
+		m.Edits = m.Key
+		m.Key += "/edit" + in.Edit
 	}
 	ticket := b.agent.Submit(ctx, m, nil)
 	return func() error {
@@ -220,7 +229,8 @@ func (h *Hub) notice(to toolcenter.Caller, replyTo, remark string) {
 	h.mu.Lock()
 	repeated := l.lastNotice == to.User+remark && time.Since(l.noticedAt) < time.Minute
 	if !repeated {
-		l.lastNotice, l.noticedAt = to.User+remark, time.Now()
+		l.lastNotice = to.User + remark
+		l.noticedAt = time.Now()
 	}
 	h.mu.Unlock()
 	if repeated {

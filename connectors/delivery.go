@@ -21,7 +21,8 @@ func (h *Hub) Wake(bot, chat string) {
 	l := h.openLane(bot, chat)
 	h.mu.Lock()
 	start := !l.delivering
-	l.delivering, l.woken = true, true
+	l.delivering = true
+	l.woken = true
 	h.mu.Unlock()
 	if !start || !h.spawn(func() { h.deliverAll(l) }) {
 		h.closeLane(l)
@@ -33,14 +34,16 @@ func (h *Hub) deliverAll(l *lane) {
 	for failures := 0; ; {
 		h.mu.Lock()
 		more := l.woken
-		l.delivering, l.woken = more, false
+		l.delivering = more
+		l.woken = false
 		h.mu.Unlock()
 		if !more {
 			return
 		}
 		replies, err := h.options.Store.Undelivered(h.ctx, l.bot, l.chat)
 		for _, o := range replies {
-			if err = h.deliver(l, o); err != nil {
+			err = h.deliver(l, o)
+			if err != nil {
 				break
 			}
 		}
@@ -110,7 +113,8 @@ func (h *Hub) posts(bot *Bot, chat string, r agent.Reply) (posts []Post) {
 	if r.File != "" {
 		data, err := h.options.Workspaces.Read(r.Conversation, r.File, workspace.MaxFileBytes)
 		if err == nil {
-			base.FileName, base.File = path.Base(r.File), data
+			base.FileName = path.Base(r.File)
+			base.File = data
 			return []Post{base}
 		}
 		r.Text = words.FileNotSent.In(r.Language, text.Code(r.File), err)
@@ -121,7 +125,9 @@ func (h *Hub) posts(bot *Bot, chat string, r agent.Reply) (posts []Post) {
 	}
 	for i, part := range parts {
 		p := base
-		if p.Part, p.Key = part, fmt.Sprintf("%s/%d", r.Key, i); i == 0 {
+		p.Part = part
+		p.Key = fmt.Sprintf("%s/%d", r.Key, i)
+		if i == 0 {
 			p.Preview = r.Preview
 		} else if p.Topic == "" {
 			p.ReplyTo = ""
@@ -145,24 +151,31 @@ func (h *Hub) send(ctx context.Context, l *lane, p Post, language string, attemp
 		}
 		err = h.pass(ctx, l, bot, p, essential, func(ctx context.Context) error { return bot.platform.Send(ctx, p) })
 		failure := &SendError{}
-		switch errors.As(err, &failure); {
+		errors.As(err, &failure) // any other error leaves it Temporary
+		switch {
 		case err == nil, failure.Fault == Permanent, failure.Fault == Rejected && apologised:
 			return err
 		case failure.Fault == Rejected && p.Rich != "":
-			p.Rich, p.Key = "", p.Key+"/plain"
+			p.Rich = ""
+			p.Key += "/plain"
 		case failure.Fault == Rejected && p.Buttons != nil: // the text says how to answer without them
-			p.Buttons, p.Key = nil, p.Key+"/bare"
+			p.Buttons = nil
+			p.Key += "/bare"
 		case failure.Fault == Rejected:
 			h.options.Logger.Warn("the platform refused a message", "connector", l.bot, "err", err)
-			if p.Plain = words.AnswerFailed.In(language, err); p.File != nil {
+			p.Plain = words.AnswerFailed.In(language, err)
+			if p.File != nil {
 				p.Plain = words.FileNotSent.In(language, p.FileName, err)
 			}
-			p.File, p.Key, apologised = nil, p.Key+"/refused", true
+			p.File = nil
+			p.Key += "/refused"
+			apologised = true
 		default:
 			if h.options.Delayed != nil && ctx.Err() == nil {
 				h.options.Delayed(l.bot, err)
 			}
-			if failures++; failures == 1 && ctx.Err() == nil {
+			failures++
+			if failures == 1 && ctx.Err() == nil {
 				h.options.Logger.Warn("a send failed, and will be retried", "connector", l.bot, "err", err)
 			}
 			if failures == attempts || ctx.Err() != nil || h.idling.Err() != nil || failure.RetryAfter == 0 && !pause(h.idling, failures, 0) {

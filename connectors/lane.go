@@ -139,7 +139,8 @@ func (l *lane) await(ctx, idling context.Context, bot *Bot, group bool, prio pri
 	}
 	if l.limiter == nil {
 		limits := bot.platform.Limits()
-		if l.limiter = rate.NewLimiter(rate.Every(limits.Private), laneBurst); group {
+		l.limiter = rate.NewLimiter(rate.Every(limits.Private), laneBurst)
+		if group {
 			l.limiter.SetLimit(rate.Every(limits.Group))
 		}
 	}

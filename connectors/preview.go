@@ -58,7 +58,8 @@ func (h *Hub) Watch(m agent.Message, preview string) (observe func(agent.Event),
 		}
 	})
 	return v.observe, func() string {
-		if stop(); !timer.Stop() {
+		stop()
+		if !timer.Stop() {
 			<-ended
 		}
 		return v.post.Preview
@@ -71,7 +72,8 @@ func (v *view) observe(e agent.Event) {
 	v.asking = e.Kind == agent.EventQuestion || e.Kind == agent.EventNotice
 	switch e.Kind {
 	case agent.EventText:
-		v.answer, v.tool = e.Text, ""
+		v.answer = e.Text
+		v.tool = ""
 	case agent.EventToolStarted, agent.EventToolProgress:
 		v.tool = "⚙ " + text.Code(strings.TrimSpace(e.Tool+" "+text.Line(e.Text, 80)))
 	}
@@ -80,21 +82,10 @@ func (v *view) observe(e agent.Event) {
 func (v *view) run(ctx context.Context, botName string, ended chan<- struct{}) {
 	l := v.hub.openLane(botName, v.post.Chat)
 	defer v.hub.closeLane(l)
-	for started := time.Now(); ctx.Err() == nil; outbound.Sleep(ctx, viewTick) {
-		bot, err := v.hub.bot(botName)
-		v.mu.Lock()
-		content, tool, asking := text.Head(v.answer, previewBytes), v.tool, v.asking
-		v.mu.Unlock()
-		if err != nil || asking {
-			continue
-		}
-		if !bot.config.Quiet && tool != "" {
-			content = strings.TrimSpace(content + "\n\n" + tool)
-		}
-		v.signal(ctx, l, bot)
-		if bot.config.Streaming && content != "" && time.Since(started) >= previewAfter-signalAfter {
-			v.preview(ctx, l, bot, content)
-		}
+	started := time.Now()
+	for ctx.Err() == nil {
+		v.refresh(ctx, l, botName, started)
+		outbound.Sleep(ctx, viewTick)
 	}
 	close(ended)
 	bot, err := v.hub.bot(botName)
@@ -104,6 +95,26 @@ func (v *view) run(ctx context.Context, botName string, ended chan<- struct{}) {
 	}
 	if err == nil && v.forgetSignal != nil {
 		v.forgetSignal()
+	}
+}
+
+// refresh shows the chat how far the turn has come, unless a question is open.
+func (v *view) refresh(ctx context.Context, l *lane, botName string, started time.Time) {
+	bot, err := v.hub.bot(botName)
+	v.mu.Lock()
+	content := text.Head(v.answer, previewBytes)
+	tool := v.tool
+	asking := v.asking
+	v.mu.Unlock()
+	if err != nil || asking {
+		return
+	}
+	if !bot.config.Quiet && tool != "" {
+		content = strings.TrimSpace(content + "\n\n" + tool)
+	}
+	v.signal(ctx, l, bot)
+	if bot.config.Streaming && content != "" && time.Since(started) >= previewAfter-signalAfter {
+		v.preview(ctx, l, bot, content)
 	}
 }
 
@@ -167,5 +178,7 @@ func (v *view) preview(ctx context.Context, l *lane, bot *Bot, content string) {
 	var failure *SendError
 	// Once the first message is full there is nothing more to show in it.
 	v.broken = errors.As(err, &failure) && failure.Fault != Temporary || len(parts) > 1 && v.post.Preview != ""
-	v.shown, v.shownAt, v.previews = content, time.Now(), v.previews+1
+	v.shown = content
+	v.shownAt = time.Now()
+	v.previews++
 }

@@ -102,7 +102,8 @@ func (s *Supervisor) Apply(specs ...Spec) {
 		}
 		ctx, stop := context.WithCancel(context.Background())
 		c := &supervised{Spec: spec, stop: stop, done: make(chan struct{}), status: Status{Name: spec.Name, State: Starting, Since: time.Now()}}
-		if s.running[spec.Name] = c; spec.Begin != nil {
+		s.running[spec.Name] = c
+		if spec.Begin != nil {
 			spec.Begin(ctx)
 		}
 		s.all.Go(func() { s.supervise(ctx, c, stopping) })
@@ -152,8 +153,10 @@ func (s *Supervisor) report(c *supervised, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	next := c.status
-	if next.State = Running; err != nil {
-		next.State, next.LastError = Failing, err.Error()
+	next.State = Running
+	if err != nil {
+		next.State = Failing
+		next.LastError = err.Error()
 	}
 	if next == c.status {
 		return
@@ -161,7 +164,8 @@ func (s *Supervisor) report(c *supervised, err error) {
 	if next.State != c.status.State {
 		next.Since = time.Now()
 	}
-	if c.status = next; err != nil {
+	c.status = next
+	if err != nil {
 		s.logger.Error("connector failing; it will be retried", "connector", c.Name, "err", err)
 	} else {
 		s.logger.Info("connector running", "connector", c.Name)

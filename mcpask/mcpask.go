@@ -116,7 +116,8 @@ func (s *Server) ask(ctx context.Context, req *mcp.CallToolRequest, in askInput)
 	}
 	select {
 	case <-ticket.Done():
-		out.Text, out.Status = ticket.Answer().Text, string(ticket.Answer().Status)
+		out.Text = ticket.Answer().Text
+		out.Status = string(ticket.Answer().Status)
 	default:
 	}
 	return &mcp.CallToolResult{IsError: out.Status == string(agent.Failed) || out.Status == string(agent.Interrupted)}, out, nil
@@ -143,11 +144,13 @@ func (s *Server) start(ctx context.Context, req *mcp.CallToolRequest, in askInpu
 	defer release()
 	m.Caller.Conversation = name
 	ticket := s.options.Agent.Submit(ctx, m, observe)
-	switch err = ticket.Accepted(); {
+	err = ticket.Accepted()
+	switch {
 	case err == nil:
 		return ticket, nil
 	case errors.Is(err, agent.ErrRepeat):
-		if ticket, err = s.follow(ctx, m.Key, in); ticket == nil && err == nil {
+		ticket, err = s.follow(ctx, m.Key, in)
+		if ticket == nil && err == nil {
 			err = errors.New("this requestId was used before, and its answer has been deleted; use a new one")
 		}
 		return ticket, err

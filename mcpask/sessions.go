@@ -29,7 +29,8 @@ type paging struct {
 }
 
 func (p paging) parse() (before int64, limit int, err error) {
-	if before, err = strconv.ParseInt(cmp.Or(p.Cursor, "0"), 10, 64); err != nil || before < 0 {
+	before, err = strconv.ParseInt(cmp.Or(p.Cursor, "0"), 10, 64)
+	if err != nil || before < 0 {
 		return 0, 0, errors.New("the cursor is not one that this server gave out")
 	}
 	if p.Limit < 0 {
@@ -71,7 +72,8 @@ func (s *Server) listSessions(ctx context.Context, req *mcp.CallToolRequest, in 
 		return nil, out, s.unavailable(err)
 	}
 	if len(page) > limit {
-		page, out.NextCursor = page[:limit], cursor(page[limit-1].Seq)
+		page = page[:limit]
+		out.NextCursor = cursor(page[limit-1].Seq)
 	}
 	for _, session := range page {
 		if session.Owner == person {

@@ -131,7 +131,8 @@ func (s *Server) loanFor(ctx context.Context, req mcp.Request) (l *loan, caller 
 		return lent.(*loan), caller
 	}
 	caller = x.Caller
-	caller.Channel, caller.Direct = channel, true
+	caller.Channel = channel
+	caller.Direct = true
 	caller.Conversation = Workspace(caller.Identity)
 	if s.options.Prepare != nil {
 		s.options.Prepare(ctx, caller)
@@ -148,11 +149,13 @@ func (s *Server) rewrite(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 		switch req := req.(type) {
 		case *mcp.CallToolRequest:
-			ctx, req.Params.Name = context.WithValue(ctx, nameKey{}, req.Params.Name), dispatch
+			ctx = context.WithValue(ctx, nameKey{}, req.Params.Name)
+			req.Params.Name = dispatch
 		case *mcp.ListToolsRequest:
 			var after string
 			if req.Params != nil {
-				after, req.Params.Cursor = req.Params.Cursor, ""
+				after = req.Params.Cursor
+				req.Params.Cursor = ""
 			}
 			result, err := next(ctx, method, req)
 			if page, ok := result.(*mcp.ListToolsResult); ok && err == nil {
@@ -172,7 +175,8 @@ func (s *Server) list(ctx context.Context, req mcp.Request, after string) (page 
 	}
 	tools = tools[1+slices.IndexFunc(tools, func(t *toolcenter.Tool) bool { return t.Name == after }):]
 	if len(tools) > pageSize {
-		tools, next = tools[:pageSize], tools[pageSize-1].Name
+		tools = tools[:pageSize]
+		next = tools[pageSize-1].Name
 	}
 	page = []*mcp.Tool{}
 	for _, t := range tools {

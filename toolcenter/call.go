@@ -47,7 +47,8 @@ func (c *Center) Call(ctx context.Context, call Call) Result {
 	result := c.call(ctx, call, &record)
 	result = c.contain(result)
 	if c.options.Audit != nil {
-		record.Duration, record.Input = time.Since(record.At), text.Clip(c.options.Redact(maskInput(call.Input)), maxAuditBytes)
+		record.Duration = time.Since(record.At)
+		record.Input = text.Clip(c.options.Redact(maskInput(call.Input)), maxAuditBytes)
 		c.options.Audit(record)
 	}
 	return result
@@ -60,21 +61,25 @@ func (c *Center) call(ctx context.Context, call Call, record *Record) Result {
 		record.Outcome = "unavailable"
 		return failure("There is no tool named %q here.", record.Tool)
 	}
-	call.Name, record.Tool, record.Decision = e.Name, e.Name, settings.decide(call.Caller, e.Name, e.RiskFor(nil))
+	call.Name = e.Name
+	record.Tool = e.Name
+	record.Decision = settings.decide(call.Caller, e.Name, e.RiskFor(nil))
 
 	if call.Unreadable != "" {
 		record.Outcome = "invalid"
 		return failure("The call was not run: %s", call.Unreadable)
 	}
 	var err error
-	if call.Input, err = e.validate(call.Input, settings.JSONDepth); err != nil {
+	call.Input, err = e.validate(call.Input, settings.JSONDepth)
+	if err != nil {
 		record.Outcome = "invalid"
 		result := failure("%s was not run: %s\nIts input schema: %s", e.Name, text.Clip(err.Error(), 1000), e.Schema)
 		result.Load = []string{e.Name}
 		return result
 	}
 	record.Decision = settings.decide(call.Caller, e.Name, e.RiskFor(call.Input))
-	if record.Approver, err = c.permit(ctx, &e.Tool, call, record.Decision); err != nil {
+	record.Approver, err = c.permit(ctx, &e.Tool, call, record.Decision)
+	if err != nil {
 		record.Outcome = "refused"
 		return failure("%s was not run: %v", e.Name, err)
 	}
@@ -84,7 +89,8 @@ func (c *Center) call(ctx context.Context, call Call, record *Record) Result {
 			return failure("%s was not run: %v", e.Name, err)
 		}
 	}
-	if call.Caller, err = c.recheck(ctx, &e.Tool, call, record.Decision); err != nil {
+	call.Caller, err = c.recheck(ctx, &e.Tool, call, record.Decision)
+	if err != nil {
 		record.Outcome = "refused"
 		return failure("%s was not run: %v", e.Name, err)
 	}
@@ -93,7 +99,8 @@ func (c *Center) call(ctx context.Context, call Call, record *Record) Result {
 		timeout = settings.Timeout
 	}
 	result, outcome := c.run(ctx, &e.Tool, call, timeout)
-	result.Personal, record.Outcome = result.Personal || e.Personal, outcome
+	result.Personal = result.Personal || e.Personal
+	record.Outcome = outcome
 	return result
 }
 
@@ -109,7 +116,8 @@ func (c *Center) permit(ctx context.Context, t *Tool, call Call, decision Decisi
 	}
 	q := Question{Decision: decision, Caller: call.Caller, Tool: call.Name, Input: call.Input}
 	if t.Subject != nil {
-		if q.Subject, err = t.Subject(ctx, call); err != nil {
+		q.Subject, err = t.Subject(ctx, call)
+		if err != nil {
 			return "", err
 		}
 	}
@@ -126,7 +134,8 @@ func (c *Center) recheck(ctx context.Context, t *Tool, call Call, met Decision) 
 	if c.options.Resolve == nil {
 		return call.Caller, nil
 	}
-	if now, err = c.options.Resolve(ctx, call.Caller); err != nil {
+	now, err = c.options.Resolve(ctx, call.Caller)
+	if err != nil {
 		return now, err
 	}
 	settings := c.settings.Load()
@@ -156,7 +165,8 @@ func (c *Center) run(ctx context.Context, t *Tool, call Call, timeout time.Durat
 	defer func() {
 		if p := recover(); p != nil {
 			c.options.Logger.Error("a tool panicked", "tool", t.Name, "panic", p, "stack", string(debug.Stack()))
-			result, outcome = failure("%s failed because of a bug; the server's log has the details.", t.Name), "panic"
+			result = failure("%s failed because of a bug; the server's log has the details.", t.Name)
+			outcome = "panic"
 		}
 	}()
 	if call.Turn == nil {
@@ -204,7 +214,8 @@ func (c *Center) contain(r Result) Result {
 	}
 	room := maxMediaBytes
 	for i, m := range r.Media {
-		if room -= len(m.Data); room < 0 {
+		room -= len(m.Data)
+		if room < 0 {
 			r.Text += fmt.Sprintf("\n[%d files left out: over the limit of %s]", len(r.Media)-i, text.Size(maxMediaBytes))
 			r.Media = r.Media[:i]
 			break

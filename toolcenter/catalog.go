@@ -67,7 +67,8 @@ func (c *Center) Catalog(stubs []*Tool, budget int) string {
 			unnamed++
 			continue
 		}
-		sections[name], budget = line+"\n", budget-len(line)-1
+		sections[name] = line + "\n"
+		budget -= len(line) + 1
 	}
 	for _, name := range names {
 		const leastPerTool = 8
@@ -81,7 +82,8 @@ func (c *Center) Catalog(stubs []*Tool, budget int) string {
 		}
 		for _, render := range renderers {
 			if section := render(servers[name]); len(section) <= room {
-				sections[name], budget = section, room-len(section)
+				sections[name] = section
+				budget = room - len(section)
 				break
 			}
 		}
@@ -158,7 +160,8 @@ func (c *Center) load(_ context.Context, call Call, in loadInput) (Result, error
 	}
 	for _, name := range names {
 		if t, ok := c.Find(call.Caller, name); ok {
-			result.Load, lines = append(result.Load, t.Name), append(lines, "Loaded "+t.Name+": "+t.Summary())
+			result.Load = append(result.Load, t.Name)
+			lines = append(lines, "Loaded "+t.Name+": "+t.Summary())
 			continue
 		}
 		lines = append(lines, fmt.Sprintf("There is no tool named %q here.", text.Line(name, 128)))
@@ -168,12 +171,15 @@ func (c *Center) load(_ context.Context, call Call, in loadInput) (Result, error
 	}
 	room := queryBytes
 	for i, t := range c.search(call.Caller, in.Query, foundByQuery) {
-		if room -= len(t.Schema); room >= 0 || i == 0 {
-			result.Load, lines = append(result.Load, t.Name), append(lines, "Loaded "+t.Name+": "+t.Summary())
+		room -= len(t.Schema)
+		if room >= 0 || i == 0 {
+			result.Load = append(result.Load, t.Name)
+			lines = append(lines, "Loaded "+t.Name+": "+t.Summary())
 		} else {
 			lines = append(lines, "Found "+t.Name+" (load it by name): "+t.Summary())
 		}
 	}
-	result.Text, result.IsError = cmp.Or(strings.Join(lines, "\n"), "No tool matches; try other words, in English too."), len(result.Load) == 0
+	result.Text = cmp.Or(strings.Join(lines, "\n"), "No tool matches; try other words, in English too.")
+	result.IsError = len(result.Load) == 0
 	return result, nil
 }

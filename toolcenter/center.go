@@ -82,7 +82,8 @@ func New(o Options) *Center {
 
 // Configure replaces the settings. Calls under way keep the old ones.
 func (c *Center) Configure(s Settings) {
-	s.Timeout, s.JSONDepth = cmp.Or(s.Timeout, 2*time.Minute), cmp.Or(s.JSONDepth, 100)
+	s.Timeout = cmp.Or(s.Timeout, 2*time.Minute)
+	s.JSONDepth = cmp.Or(s.JSONDepth, 100)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.settings.Store(&s)
@@ -101,7 +102,8 @@ func (c *Center) Set(source string, tools ...Tool) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.sources[source] = entries; len(entries) == 0 {
+	c.sources[source] = entries
+	if len(entries) == 0 {
 		delete(c.sources, source)
 	}
 	next := index{}
@@ -149,7 +151,8 @@ func (c *Center) All() (tools []*Tool) {
 }
 
 func (c *Center) each(caller Caller, visit func(*entry)) {
-	idx, settings := *c.index.Load(), c.settings.Load()
+	idx := *c.index.Load()
+	settings := c.settings.Load()
 	for _, e := range idx[""] {
 		if settings.shows(caller, &e.Tool) {
 			visit(e)

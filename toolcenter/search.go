@@ -103,7 +103,8 @@ func (c *Center) search(caller Caller, query string, limit int) []*Tool {
 		if e.Listing != Stub {
 			return
 		}
-		hits, totalLength = append(hits, hit{entry: e}), totalLength+e.document().length
+		hits = append(hits, hit{entry: e})
+		totalLength += e.document().length
 		for i, term := range terms {
 			frequency[i] += min(1, math.Ceil(e.document().weights[term]))
 		}

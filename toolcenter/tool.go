@@ -183,7 +183,8 @@ func tidy(s *jsonschema.Schema) {
 		return
 	}
 	if len(s.Types) == 2 && s.Types[0] == "null" {
-		s.Type, s.Types = s.Types[1], nil
+		s.Type = s.Types[1]
+		s.Types = nil
 	}
 	tidy(s.Items)
 	for _, property := range s.Properties {

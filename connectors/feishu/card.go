@@ -92,7 +92,8 @@ func cardMarkdown(part connectors.Part) string {
 
 func newCard(p connectors.Post, streaming bool) card {
 	c := card{Schema: "2.0"}
-	c.Config.Streaming, c.Config.Summary.Content = streaming, defuse(tag, text.Line(p.Plain, 60))
+	c.Config.Streaming = streaming
+	c.Config.Summary.Content = defuse(tag, text.Line(p.Plain, 60))
 	c.Body.Elements = []cardElement{{Tag: "markdown", ID: answerElement, Content: cardMarkdown(p.Part)}}
 	for i, b := range p.Buttons {
 		button := cardElement{Tag: "button", Type: "default", Text: &cardElement{Tag: "plain_text", Content: b.Label},

@@ -216,7 +216,8 @@ func (r cardReader) container(o cardObject) string {
 	}
 	lines = append(lines, r.block(o.first("default_value", "defaultValue", "initial_date", "initialDate", "initial_time", "initialTime",
 		"initial_datetime", "initialDatetime", "placeholder")))
-	said, address := joinLines(lines), o.address()
+	said := joinLines(lines)
+	address := o.address()
 	switch {
 	case address == "":
 		return said
@@ -247,7 +248,8 @@ func (r cardReader) code(o cardObject) string {
 func (r cardReader) list(o cardObject) string {
 	var lines []string
 	for i, raw := range asList(o["items"]) {
-		item, marker := asObject(raw), "- "
+		item := asObject(raw)
+		marker := "- "
 		if scalar(item["type"]) == "ol" {
 			marker = cmp.Or(scalar(item["order"]), strconv.Itoa(i+1)) + ". "
 		}

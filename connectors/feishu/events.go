@@ -71,7 +71,8 @@ func (p *Platform) onMessage(ctx context.Context, bot *connectors.Bot, body []by
 	if err := json.Unmarshal(body, &e); err != nil {
 		bot.Logger().Warn("an event was only partly understood", "err", err)
 	}
-	sender, m := e.Event.Sender, e.Event.Message
+	sender := e.Event.Sender
+	m := e.Event.Message
 	if sender.Type != "user" || sender.ID.OpenID == "" || m.ID == "" || m.Type == "system" {
 		return nil
 	}
@@ -140,7 +141,8 @@ func (p *Platform) isFromBot(ctx context.Context, id string) bool {
 	ours, known := p.fromBot.get(id)
 	if !known {
 		items, err := p.getMessage(ctx, id, cardAsSent)
-		if ours = err == nil && items[0].Sender.ID == p.config.AppID; err == nil {
+		ours = err == nil && items[0].Sender.ID == p.config.AppID
+		if err == nil {
 			p.fromBot.put(id, ours)
 		}
 	}
@@ -163,7 +165,8 @@ func (p *Platform) name(ctx context.Context, chat, openID string) string {
 		if found, ok := p.names.get(openID); ok || ctx.Err() != nil {
 			return cmp.Or(found, name)
 		}
-		if token = page.Next; err != nil || !page.More {
+		token = page.Next
+		if err != nil || !page.More {
 			break
 		}
 	}
@@ -186,7 +189,8 @@ type place struct {
 // join takes a place in a chat's line. The returned function must be called:
 // it runs do when those written earlier have had their turn.
 func (o *order) join(chat, created string) (turn func(do func())) {
-	mine, joined := &place{created, make(chan struct{})}, time.Now()
+	mine := &place{created, make(chan struct{})}
+	joined := time.Now()
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.chats == nil {
@@ -197,7 +201,8 @@ func (o *order) join(chat, created string) (turn func(do func())) {
 	return func(do func()) {
 		time.Sleep(time.Until(joined.Add(orderWindow)))
 		o.mu.Lock()
-		for first := o.chats[chat][0]; first != mine; first = o.chats[chat][0] {
+		for o.chats[chat][0] != mine {
+			first := o.chats[chat][0]
 			o.mu.Unlock()
 			<-first.left
 			o.mu.Lock()
@@ -206,7 +211,8 @@ func (o *order) join(chat, created string) (turn func(do func())) {
 		defer func() {
 			o.mu.Lock()
 			defer o.mu.Unlock()
-			if o.chats[chat] = slices.DeleteFunc(o.chats[chat], func(p *place) bool { return p == mine }); len(o.chats[chat]) == 0 {
+			o.chats[chat] = slices.DeleteFunc(o.chats[chat], func(p *place) bool { return p == mine })
+			if len(o.chats[chat]) == 0 {
 				delete(o.chats, chat)
 			}
 			close(mine.left)
@@ -237,7 +243,8 @@ func (p *Platform) onClick(ctx context.Context, bot *connectors.Bot, body []byte
 		}
 	}
 	_ = json.Unmarshal(body, &e) // a click that cannot be read has no command, and is refused
-	who, value := e.Event.Operator, e.Event.Action.Value
+	who := e.Event.Operator
+	value := e.Event.Action.Value
 	name, _ := p.names.get(who.OpenID)
 	outcome, settled := bot.Press(ctx, connectors.Incoming{Chat: e.Event.Context.OpenChatID, Topic: value.Topic, Group: value.Group, Text: value.Command,
 		User: who.OpenID, Name: name, Language: p.language(who.OpenID, ""), InTenant: who.Tenant != "" && who.Tenant == e.Header.Tenant})

@@ -64,7 +64,8 @@ func (p *Platform) Receive(ctx context.Context, bot *connectors.Bot, health func
 		case feishuapi.Code(err) == 0 && !errors.Is(err, errNoBot):
 			return err
 		default: // each try costs a call of the monthly quota
-			if health(err); !outbound.Sleep(ctx, outbound.Backoff(failures, time.Second, time.Hour)) {
+			health(err)
+			if !outbound.Sleep(ctx, outbound.Backoff(failures, time.Second, time.Hour)) {
 				return err
 			}
 		}

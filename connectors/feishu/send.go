@@ -91,16 +91,19 @@ func (p *Platform) Send(ctx context.Context, post connectors.Post) error {
 }
 
 func (p *Platform) sendNew(ctx context.Context, post connectors.Post) (err error) {
-	kind, content := "text", `{"text":`+text.JSON(defuse(tag, post.Plain))+`}`
+	kind := "text"
+	content := `{"text":` + text.JSON(defuse(tag, post.Plain)) + `}`
 	switch {
 	case post.File != nil:
-		if kind, content, err = p.upload(ctx, post); err != nil {
+		kind, content, err = p.upload(ctx, post)
+		if err != nil {
 			return err
 		}
 	case post.Plain == "":
 		return nil
 	case post.Rich != "" || len(post.Buttons) > 0:
-		kind, content = "interactive", text.JSON(newCard(post, false))
+		kind = "interactive"
+		content = text.JSON(newCard(post, false))
 	}
 	sent, err := p.create(ctx, post, kind, content)
 	if err == nil && post.Keep != nil {
@@ -138,7 +141,9 @@ type outgoing struct {
 func (p *Platform) create(ctx context.Context, post connectors.Post, kind, content string) (string, error) {
 	sum := sha256.Sum256([]byte(post.Key))
 	send := func(path string, query url.Values, m outgoing) (string, error) {
-		m.Kind, m.Content, m.UUID = kind, content, hex.EncodeToString(sum[:20])
+		m.Kind = kind
+		m.Content = content
+		m.UUID = hex.EncodeToString(sum[:20])
 		sent, err := feishuapi.Call[storedMessage](ctx, p.api, feishuapi.Request{Method: http.MethodPost, Path: path, Query: query, Body: m})
 		if err == nil {
 			p.fromBot.put(sent.ID, true)

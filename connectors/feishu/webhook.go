@@ -83,13 +83,15 @@ func unixTime(count string) time.Time {
 func (p *Platform) verify(w http.ResponseWriter, r *http.Request) (event envelope, body []byte, err error) {
 	// One answer for all that fails with the key, so that it tells nothing about the key.
 	errUnsigned := errors.New("the event is not signed and encrypted with this app's Encrypt Key")
-	if body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, maxEventBytes)); err != nil || json.Unmarshal(body, &event) != nil {
+	body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, maxEventBytes))
+	if err != nil || json.Unmarshal(body, &event) != nil {
 		return event, nil, errors.New("the event is not JSON of at most 4 MiB")
 	}
 	if key := p.config.EncryptKey; key != "" {
 		timestamp := r.Header.Get(larkevent.EventRequestTimestamp)
 		signed := same(r.Header.Get(larkevent.EventSignature), larkevent.Signature(timestamp, r.Header.Get(larkevent.EventRequestNonce), key, string(body)))
-		body, event = decrypt(event.Encrypt, key), envelope{}
+		body = decrypt(event.Encrypt, key)
+		event = envelope{}
 		if json.Unmarshal(body, &event) != nil {
 			return event, nil, errUnsigned
 		}

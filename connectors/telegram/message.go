@@ -40,7 +40,8 @@ func (s *stopPress) incoming() connectors.Incoming {
 func (p *Platform) incoming(bot *connectors.Bot, m *message) (connectors.Incoming, bool) {
 	in := m.envelope(m.From)
 	if m.SenderChat != nil { // an anonymous admin, or someone posting as a channel
-		in.User, in.Name = id(m.SenderChat.ID), m.SenderChat.Title
+		in.User = id(m.SenderChat.ID)
+		in.Name = m.SenderChat.Title
 	} else if m.From.IsBot {
 		return in, false
 	}
@@ -55,7 +56,8 @@ func (p *Platform) incoming(bot *connectors.Bot, m *message) (connectors.Incomin
 		return in, false
 	}
 	quote, quotedFiles := m.quoted()
-	in.Quote, in.Attachments = quote, append(in.Attachments, quotedFiles...)
+	in.Quote = quote
+	in.Attachments = append(in.Attachments, quotedFiles...)
 	return in, true
 }
 
@@ -82,7 +84,8 @@ func (m *message) quoted() (string, []agent.Attachment) {
 			if original.Rich != nil {
 				part.text += "\n[picked from:]\n" + body.text
 			}
-			body.text, body.marks = part.text, slices.DeleteFunc(body.marks, outside)
+			body.text = part.text
+			body.marks = slices.DeleteFunc(body.marks, outside)
 		}
 		said, files := original.describe(body)
 		if original.SenderChat != nil {

@@ -46,9 +46,11 @@ func (p *Platform) Receive(ctx context.Context, bot *connectors.Bot, health func
 		}
 		helpers.Go(func() { p.setMenu(ctx, bot) })
 	}
-	// The first poll does not wait, so that health is known at once.
-	for seconds, backlog := 0, true; ; seconds = pollSeconds {
-		began, offset := time.Now(), p.offset
+	seconds := 0 // the first poll does not wait, so that health is known at once
+	backlog := true
+	for {
+		began := time.Now()
+		offset := p.offset
 		updates, err := p.poll(ctx, seconds)
 		var failure *connectors.SendError
 		if errors.As(err, &failure) {
@@ -64,6 +66,7 @@ func (p *Platform) Receive(ctx context.Context, bot *connectors.Bot, health func
 		if seconds > 0 && (len(updates) == 0 || p.offset == offset) {
 			outbound.Sleep(ctx, idlePoll-time.Since(began))
 		}
+		seconds = pollSeconds
 	}
 }
 
@@ -175,7 +178,8 @@ func (p *Platform) handle(ctx context.Context, bot *connectors.Bot, batch []json
 	}
 	var failed error
 	for i, wait := range waits {
-		if failed = cmp.Or(failed, wait()); failed == nil {
+		failed = cmp.Or(failed, wait())
+		if failed == nil {
 			p.offset = updates[i].ID + 1
 		}
 	}

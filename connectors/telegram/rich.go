@@ -180,7 +180,8 @@ func (r *richReader) table(rows [][]richNode) string {
 			value := cellEscaper.Replace(r.inline(cell.Text))
 			for range min(max(cell.Columns, 1), maxColumns) {
 				freeFrom[len(values)] = row + cell.Rows
-				values, value = append(values, value), ""
+				values = append(values, value)
+				value = ""
 			}
 		}
 		lines = append(lines, "| "+strings.Join(values, " | ")+" |")

@@ -50,8 +50,10 @@ func place(p connectors.Post) tgbotapi.Params {
 }
 
 func withText(params tgbotapi.Params, part connectors.Part) tgbotapi.Params {
-	if params["text"] = part.Plain; part.Rich != "" {
-		params["text"], params["parse_mode"] = part.Rich, "HTML"
+	params["text"] = part.Plain
+	if part.Rich != "" {
+		params["text"] = part.Rich
+		params["parse_mode"] = "HTML"
 	}
 	return params
 }
@@ -142,10 +144,12 @@ func (p *Platform) create(ctx context.Context, post connectors.Post) (string, er
 		switch {
 		case !errors.As(err, &refusal):
 		case refusal.movedTo != 0 && id(refusal.movedTo) != post.Chat:
-			post.Chat, post.ReplyTo = id(refusal.movedTo), ""
+			post.Chat = id(refusal.movedTo)
+			post.ReplyTo = ""
 			continue
 		case post.Topic != "" && says(err, "thread not found"):
-			post.Topic, post.ReplyTo = "", ""
+			post.Topic = ""
+			post.ReplyTo = ""
 			continue
 		case kind == "photo" && refusal.code == http.StatusBadRequest: // odd dimensions
 			kind = "document"

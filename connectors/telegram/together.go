@@ -30,11 +30,13 @@ func (p *Platform) relate(m *message, in *connectors.Incoming, unsent []*connect
 	last, known := p.latest[sender]
 	delete(p.latest, sender)
 	follows := known && m.ID > last.id && m.Date-last.date <= togetherSeconds
-	forwarded, command := m.Forward != nil, strings.HasPrefix(in.Text, "/")
+	forwarded := m.Forward != nil
+	command := strings.HasPrefix(in.Text, "/")
 	cut := !forwarded && utf16Length(m.Text) > pasteCutAbove && (in.Addressed || !in.Group || follows && last.cut)
 	switch {
 	case follows && forwarded:
-		in.Batch, in.Addressed = cmp.Or(last.batch, forwardBatch), in.Addressed || last.addressed
+		in.Batch = cmp.Or(last.batch, forwardBatch)
+		in.Addressed = in.Addressed || last.addressed
 		if last.batch == "" {
 			joinComment(id(last.id), in, unsent)
 		}

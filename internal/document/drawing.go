@@ -40,7 +40,8 @@ func (c *drawnCounts) next(level int, numbering *node) string {
 	clear(c[level+1:])
 	start := cmp.Or(numbering.number("startAt"), 1)
 	if c[level].start != start {
-		c[level].start, c[level].count = start, 0
+		c[level].start = start
+		c[level].count = 0
 	}
 	c[level].count++
 	format := drawnNumerals[text.Head(numbering.attr("type"), len("alphaLc"))]

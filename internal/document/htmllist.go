@@ -42,7 +42,8 @@ func numberedList(ctx converter.Context, list *html.Node) string {
 
 // indented moves all lines but the first to the right, those of code too.
 func indented(s string, width int) string {
-	indent, codeNewline := strings.Repeat(" ", width), string(marker.BytesMarkerCodeBlockNewline)
+	indent := strings.Repeat(" ", width)
+	codeNewline := string(marker.BytesMarkerCodeBlockNewline)
 	return strings.NewReplacer("\n", "\n"+indent, codeNewline, codeNewline+indent).Replace(s)
 }
 

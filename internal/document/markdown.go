@@ -47,14 +47,16 @@ func (m *markdown) paragraph(s string) {
 }
 
 func (m *markdown) heading(level int, s string) {
-	if s = strings.Join(strings.Fields(s), " "); s != "" {
+	s = strings.Join(strings.Fields(s), " ")
+	if s != "" {
 		m.paragraph(strings.Repeat("#", min(level, 6)) + " " + s)
 	}
 }
 
 // item writes an item of a list, whose levels count from 0.
 func (m *markdown) item(level int, marker, s string) {
-	if s = strings.TrimSpace(s); s != "" {
+	s = strings.TrimSpace(s)
+	if s != "" {
 		m.write(strings.Repeat("  ", min(max(level, 0), maxListLevel)) + marker + " " + s + "\n")
 	}
 }
@@ -105,7 +107,8 @@ func (m *markdown) row(cells []string) {
 func oneLine(s string) string {
 	var lines []string
 	for line := range strings.FieldsFuncSeq(s, func(r rune) bool { return r == '\n' || r == '\r' }) {
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			lines = append(lines, line)
 		}
 	}

@@ -42,7 +42,8 @@ func readWord(a *archive, main string, out *markdown) error {
 	if err := a.each(parts.first("styles"), w.addStyle, "style"); err != nil {
 		return err
 	}
-	if w.lists, err = readLists(a, parts.first("numbering")); err != nil {
+	w.lists, err = readLists(a, parts.first("numbering"))
+	if err != nil {
 		return err
 	}
 	err = a.each(main, func(n *node) error {
@@ -62,7 +63,8 @@ func (w *wordReader) margins(parts relations, out *markdown) (err error) {
 		if !slices.Contains([]string{"footnotes", "endnotes", "comments", "header", "footer"}, part.kind) {
 			continue
 		}
-		if w.links, err = w.relations(part.target); err != nil {
+		w.links, err = w.relations(part.target)
+		if err != nil {
 			return err
 		}
 		err = w.each(part.target, func(n *node) error {

@@ -32,7 +32,8 @@ func readWorkbook(a *archive, main string, out *markdown) error {
 	if err := a.each(parts.first("sharedStrings"), w.addString, "si"); err != nil {
 		return err
 	}
-	if w.styles, err = readStyles(a, parts.first("styles")); err != nil {
+	w.styles, err = readStyles(a, parts.first("styles"))
+	if err != nil {
 		return err
 	}
 	for sheet := range root.all("sheet") {

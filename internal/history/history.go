@@ -82,7 +82,10 @@ func (x *Index) refreshLocked(ctx context.Context) error {
 	slices.Sort(indexed)
 	slices.Sort(files)
 	lacking := func(names, in []string) []string {
-		return slices.DeleteFunc(slices.Clone(names), func(name string) bool { _, found := slices.BinarySearch(in, name); return found })
+		return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+			_, found := slices.BinarySearch(in, name)
+			return found
+		})
 	}
 	var found []sessions.Info
 	for _, name := range lacking(files, indexed) {
@@ -95,7 +98,8 @@ func (x *Index) refreshLocked(ctx context.Context) error {
 	slices.SortStableFunc(found, func(a, b sessions.Info) int { return a.Modified.Compare(b.Modified) })
 	add := make([]store.Session, len(found))
 	for i, info := range found {
-		if add[i] = (store.Session{Name: info.Name, Channel: info.Channel, ID: info.ID, Owner: info.Owner}); linked[info.Owner] != "" {
+		add[i] = store.Session{Name: info.Name, Channel: info.Channel, ID: info.ID, Owner: info.Owner}
+		if linked[info.Owner] != "" {
 			add[i].Owner = linked[info.Owner]
 		}
 	}
@@ -195,7 +199,8 @@ type Page struct {
 
 // Read returns the newest lines before an offset (0 for the end) that keep accepts.
 func (x *Index) Read(name string, before int64, limit int, keep func(sessions.Entry) bool) (page Page, err error) {
-	size, oldest := 0, int64(0)
+	size := 0
+	var oldest int64
 	for line, err := range x.Logs.Backward(name, before) {
 		switch {
 		case err != nil:
@@ -210,7 +215,8 @@ func (x *Index) Read(name string, before int64, limit int, keep func(sessions.En
 			page.Before = oldest
 			break
 		}
-		page.Entries, oldest = append(page.Entries, line.Entry), line.Offset
+		page.Entries = append(page.Entries, line.Entry)
+		oldest = line.Offset
 		for _, b := range line.Message.Content {
 			size += len(b.Text) + len(b.Input) + len(b.Content.Text())
 		}

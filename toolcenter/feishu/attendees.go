@@ -35,7 +35,8 @@ func (a attendee) line() string {
 func (u *user) findAttendees(names []string) (found []attendee, err error) {
 	for _, name := range names {
 		var a attendee
-		switch name = strings.TrimSpace(name); {
+		name = strings.TrimSpace(name)
+		switch {
 		case strings.HasPrefix(name, "oc_"):
 			a = attendee{Type: "chat", Chat: name}
 		case strings.HasPrefix(name, "omm_"):
@@ -44,7 +45,8 @@ func (u *user) findAttendees(names []string) (found []attendee, err error) {
 			a = attendee{Type: "third_party", Email: name}
 		default:
 			a.Type = "user"
-			if a.User, err = u.openID(name); err != nil {
+			a.User, err = u.openID(name)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -77,7 +77,8 @@ func (u *user) table(in tableInput, withFields bool) (t table, err error) {
 	if i < 0 {
 		return t, errors.New("say which table:\n" + lines(tables, "", tableLine))
 	}
-	if t = tables[i]; withFields {
+	t = tables[i]
+	if withFields {
 		t.fields, _, err = list[field](u, "", 0, 100, nil, "bitable/v1/apps/%s/tables/%s/fields", base.token, t.ID)
 	}
 	return t, err
@@ -86,7 +87,8 @@ func (u *user) table(in tableInput, withFields bool) (t table, err error) {
 func (t table) field(name string) (field, error) {
 	names := make([]string, len(t.fields))
 	for i, f := range t.fields {
-		if names[i] = f.Name; f.Name == name {
+		names[i] = f.Name
+		if f.Name == name {
 			return f, nil
 		}
 	}
@@ -199,8 +201,10 @@ func (u *user) recordQuery(t table, in searchRecordsInput) (q recordQuery, err e
 	}
 	for _, c := range in.Filter {
 		converted, problem := u.condition(named(c.Field), c.Operator, c.Value)
-		q.Filter.Conditions, err = append(q.Filter.Conditions, converted), cmp.Or(err, problem)
-		if q.Filter.Conjunction = "and"; in.MatchAny {
+		q.Filter.Conditions = append(q.Filter.Conditions, converted)
+		err = cmp.Or(err, problem)
+		q.Filter.Conjunction = "and"
+		if in.MatchAny {
 			q.Filter.Conjunction = "or"
 		}
 	}

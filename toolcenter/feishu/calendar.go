@@ -89,7 +89,8 @@ func (u *user) agenda(in agendaInput) (string, error) {
 	}
 	calendar, err := u.primaryCalendar()
 	var events []event
-	for day, days := 0, max(in.Days, 1); day < days && err == nil; day += longestView {
+	days := max(in.Days, 1)
+	for day := 0; day < days && err == nil; day += longestView {
 		var view page[event]
 		view, err = get[page[event]](u, values("start_time", unix(from.AddDate(0, 0, day)), "end_time", unix(from.AddDate(0, 0, min(day+longestView, days)))),
 			"calendar/v4/calendars/%s/events/instance_view", calendar)
@@ -124,13 +125,15 @@ func (u *user) createEvent(in createEventInput) (string, error) {
 		return "", cmp.Or(err, errors.New("the event would end before it starts"))
 	}
 	e := event{Summary: in.Title, Description: in.Description, Start: eventTime{Seconds: unix(start)}, End: eventTime{Seconds: unix(end)}}
-	if e.Location.Name = in.Location; allDay {
+	e.Location.Name = in.Location
+	if allDay {
 		e.Start, e.End = eventTime{Date: start.Format(time.DateOnly)}, eventTime{Date: end.Format(time.DateOnly)}
 	}
 	var attendees []attendee
 	if len(in.Attendees) > 0 { // consent and names are settled before anything is made
 		u.scopes = union(u.scopes, []string{scopeInvite})
-		if attendees, err = u.findAttendees(append([]string{"me"}, in.Attendees...)); err != nil {
+		attendees, err = u.findAttendees(append([]string{"me"}, in.Attendees...))
+		if err != nil {
 			return "", err
 		}
 	}

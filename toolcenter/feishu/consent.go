@@ -62,7 +62,8 @@ func (s *Service) askConsent(ctx context.Context, app App, call toolcenter.Call,
 	}
 	waiting := slices.DeleteFunc(open.Waiting, func(r request) bool { return r.Caller.Conversation == who.Conversation && r.Text == call.Request })
 	waiting = append(waiting[max(0, len(waiting)+1-maxWaiting):], request{who, call.Request, needed})
-	if open.Waiting = waiting; open.State != "" && len(grant{Scopes: open.Scopes}.lacks(needed)) == 0 {
+	open.Waiting = waiting
+	if open.State != "" && len(grant{Scopes: open.Scopes}.lacks(needed)) == 0 {
 		return s.consents.Put(ctx, keyOf(who), open)
 	}
 
@@ -123,7 +124,9 @@ func begin(ctx context.Context, app App, scopes []string) (c consent, url string
 	if err != nil {
 		return c, "", err
 	}
-	c.DeviceCode, c.Interval, c.Expires = device.DeviceCode, device.Interval, cmp.Or(device.Expiry, c.Expires)
+	c.DeviceCode = device.DeviceCode
+	c.Interval = device.Interval
+	c.Expires = cmp.Or(device.Expiry, c.Expires)
 	return c, cmp.Or(device.VerificationURIComplete, device.VerificationURI), nil
 }
 
@@ -204,7 +207,8 @@ func (s *Service) conclude(ended consent, token *oauth2.Token, problem error) er
 	if !c.Granted {
 		err = s.options.Host.TellPrivately(ctx, who.Bot, who.User, words.ConsentFailed.In(who.Language, problem), "", "")
 	} else {
-		problem, err = nil, s.carryOn(ctx, c)
+		problem = nil
+		err = s.carryOn(ctx, c)
 	}
 	if err == nil { // otherwise the next start tries again
 		err = s.consents.Delete(ctx, keyOf(who))

@@ -143,7 +143,8 @@ func (u *user) convert(markdown string) (batches []blockBatch, err error) {
 	for _, top := range converted.Top {
 		var tree []map[string]json.RawMessage
 		for ids := []string{top}; len(ids) > 0 && len(tree) <= maxDescendants; ids = ids[1:] {
-			tree, ids = append(tree, writable(byID[ids[0]])), append(ids, byID[ids[0]].Children...)
+			tree = append(tree, writable(byID[ids[0]]))
+			ids = append(ids, byID[ids[0]].Children...)
 		}
 		if len(tree) > maxDescendants {
 			return nil, fmt.Errorf("one table or list has more than %d blocks, which Feishu cannot add at once; split it", maxDescendants)
@@ -152,7 +153,8 @@ func (u *user) convert(markdown string) (batches []blockBatch, err error) {
 			batches = append(batches, blockBatch{})
 		}
 		last := &batches[len(batches)-1]
-		last.Children, last.Descendants = append(last.Children, top), append(last.Descendants, tree...)
+		last.Children = append(last.Children, top)
+		last.Descendants = append(last.Descendants, tree...)
 	}
 	return batches, err
 }
@@ -174,7 +176,8 @@ func writable(b block) map[string]json.RawMessage {
 func (u *user) insert(doc target, parent string, index int, batches []blockBatch) error {
 	added := 0
 	for _, batch := range batches {
-		if batch.Index = index; index >= 0 {
+		batch.Index = index
+		if index >= 0 {
 			batch.Index += added
 		}
 		if _, err := post[ignored](u, batch, "docx/v1/documents/%s/blocks/%s/descendant", doc.token, parent); err != nil {
@@ -199,7 +202,8 @@ func (u *user) position(doc target, id string) (parent block, index int, err err
 	if err == nil {
 		parent, err = u.block(doc, b.Parent)
 	}
-	if index = slices.Index(parent.Children, id); err == nil && index < 0 {
+	index = slices.Index(parent.Children, id)
+	if err == nil && index < 0 {
 		err = errors.New("the block has just been moved; list the blocks again")
 	}
 	return parent, index, err
@@ -213,7 +217,8 @@ type appendInput struct {
 
 func (u *user) appendDoc(in appendInput) (string, error) {
 	doc, err := u.resolve(in.Doc, "docx")
-	parent, index := block{ID: doc.token}, -1
+	parent := block{ID: doc.token}
+	index := -1
 	if in.After == "start" {
 		index = 0
 	} else if in.After != "" && err == nil {

@@ -146,11 +146,13 @@ func (u *user) share(in shareInput) (_ string, err error) {
 	}{"openid", in.With, in.Permission}
 	switch {
 	case strings.EqualFold(in.With, "this chat"):
-		member.Type, member.ID = "openchat", u.caller.Chat
+		member.Type = "openchat"
+		member.ID = u.caller.Chat
 	case strings.Index(in.With, "@") > 0:
 		member.Type = "email"
 	default:
-		if member.ID, err = u.openID(in.With); err != nil {
+		member.ID, err = u.openID(in.With)
+		if err != nil {
 			return "", err
 		}
 	}

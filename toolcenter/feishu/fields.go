@@ -187,7 +187,8 @@ func (u *user) filterValue(f field, value json.RawMessage) (items []string, err 
 	}
 	items = f.several(value)
 	for i := 0; i < len(items) && err == nil; i++ {
-		if items[i] = f.choice(items[i]); f.kind() == "person" || strings.HasSuffix(f.kind(), "_by") {
+		items[i] = f.choice(items[i])
+		if f.kind() == "person" || strings.HasSuffix(f.kind(), "_by") {
 			items[i], err = u.openID(items[i])
 		}
 	}

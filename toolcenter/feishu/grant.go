@@ -96,7 +96,8 @@ func refusalOf(err error) (r oauthRefusal) {
 		return oauthRefusal{Description: outbound.Explain(err), temporary: true}
 	}
 	_ = json.Unmarshal(failure.Body, &r) // the status is enough to go on
-	if r.temporary = failure.Response.StatusCode >= 500 || failure.Response.StatusCode == http.StatusTooManyRequests; r.Description == "" {
+	r.temporary = failure.Response.StatusCode >= 500 || failure.Response.StatusCode == http.StatusTooManyRequests
+	if r.Description == "" {
 		r.Description = strings.TrimSpace(r.Name + " " + failure.Response.Status)
 	}
 	return r
@@ -115,7 +116,8 @@ func (s *Service) saveGrant(c toolcenter.Caller, g grant) error {
 		g.Scopes = strings.Fields(granted)
 	}
 	seconds, _ := g.Token.Extra("refresh_token_expires_in").(float64)
-	g.Issued, g.RefreshSeconds = time.Now(), int64(seconds)
+	g.Issued = time.Now()
+	g.RefreshSeconds = int64(seconds)
 	s.options.Redactor.Add(g.Token.AccessToken, g.Token.RefreshToken)
 	return s.grants.Put(context.Background(), keyOf(c), g)
 }

@@ -38,7 +38,8 @@ func (s *Service) redeem(r *http.Request) (language string, err error) {
 	}
 	for _, key := range keys {
 		c, ok := s.spend(r.Context(), key, query.Get("state"))
-		app, on := App{}, false
+		var app App
+		on := false
 		if ok {
 			app, on = s.options.Host.App(c.asker().Bot)
 		}

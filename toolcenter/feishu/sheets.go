@@ -123,7 +123,8 @@ func (u *user) cells(s sheet, from, to cellRef) (rows [][]string, err error) {
 		for len(cells) > 0 && cells[len(cells)-1] == "" {
 			cells = cells[:len(cells)-1]
 		}
-		if rows = append(rows, cells); len(cells) > 0 {
+		rows = append(rows, cells)
+		if len(cells) > 0 {
 			used = len(rows)
 		}
 	}
@@ -136,7 +137,8 @@ func (u *user) lastRow(s sheet) (n int, first string, err error) {
 	for end := s.Grid.Rows; end > 0 && err == nil; end -= step {
 		var rows [][]string
 		above := max(end-step, 0)
-		if rows, err = u.cells(s, cellRef{1, above + 1}, cellRef{min(s.Grid.Columns, maxColumns), end}); len(rows) > 0 {
+		rows, err = u.cells(s, cellRef{1, above + 1}, cellRef{min(s.Grid.Columns, maxColumns), end})
+		if len(rows) > 0 {
 			return above + len(rows), rows[len(rows)-1][0], nil
 		}
 	}
@@ -159,7 +161,8 @@ func (u *user) readSheet(in readSheetInput) (string, error) {
 	if err := cmp.Or(fromErr, toErr, err); err != nil {
 		return "", err
 	}
-	if from = (cellRef{max(from.column, 1), max(from.row, 1)}); from.row > s.Grid.Rows {
+	from = cellRef{max(from.column, 1), max(from.row, 1)}
+	if from.row > s.Grid.Rows {
 		return "", fmt.Errorf("the sheet has only %d rows", s.Grid.Rows)
 	}
 	end := cellRef{cmp.Or(to.column, s.Grid.Columns), min(cmp.Or(to.row, s.Grid.Rows), s.Grid.Rows)}

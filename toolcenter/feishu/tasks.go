@@ -75,7 +75,8 @@ func (u *user) createTask(in createTaskInput) (string, error) {
 		if allDay { // Feishu reads a whole day's date in UTC
 			due = time.Date(due.Year(), due.Month(), due.Day(), 0, 0, 0, 0, time.UTC)
 		}
-		t.Due.Millis, t.Due.AllDay = millis(due), allDay
+		t.Due.Millis = millis(due)
+		t.Due.AllDay = allDay
 	}
 	if len(in.Assignees) == 0 {
 		in.Assignees = []string{"me"}

@@ -46,7 +46,8 @@ func (u *user) do(r feishuapi.Request) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		r.AsUser, r.UserToken = true, token
+		r.AsUser = true
+		r.UserToken = token
 		body, err := u.app.API.Do(u.ctx, r)
 		var refusal *feishuapi.Error
 		if !errors.As(err, &refusal) {
@@ -121,7 +122,8 @@ func pages[Item any](token string, want int, fetch func(token string) (page[Item
 	for range maxPages {
 		p, err := fetch(token)
 		items = slices.Concat(items, p.Items, p.Files)
-		if token = cmp.Or(p.NextToken, p.Token); err != nil || !p.More || token == "" {
+		token = cmp.Or(p.NextToken, p.Token)
+		if err != nil || !p.More || token == "" {
 			return items, "", err
 		}
 		if want > 0 && len(items) >= want {
@@ -202,7 +204,9 @@ func (u *user) parse(ref, kind string) target {
 		return t
 	}
 	path := strings.Trim(link.Path, "/")
-	t.site, t.query, t.token = "https://"+link.Host, link.Query(), path[strings.LastIndexByte(path, '/')+1:]
+	t.site = "https://" + link.Host
+	t.query = link.Query()
+	t.token = path[strings.LastIndexByte(path, '/')+1:]
 	for linked, prefix := range linkPaths {
 		if strings.HasPrefix(path, prefix+"/") {
 			t.kind = linked
@@ -216,7 +220,8 @@ func (u *user) resolve(ref, kind string) (target, error) {
 	t := u.parse(ref, kind)
 	if t.kind == "wiki" {
 		node, err := u.wikiNode(t.token)
-		if t.kind, t.token = node.Type, node.Object; err != nil {
+		t.kind, t.token = node.Type, node.Object
+		if err != nil {
 			return t, err
 		}
 	}
@@ -242,7 +247,8 @@ func (u *user) formatTime(at time.Time) string { return at.In(u.zone).Format("20
 
 // openID finds a person by name. "me" is the caller.
 func (u *user) openID(name string) (string, error) {
-	switch name = strings.TrimPrefix(strings.TrimSpace(name), "@"); {
+	name = strings.TrimPrefix(strings.TrimSpace(name), "@")
+	switch {
 	case strings.EqualFold(name, "me"), name == "我":
 		return u.caller.User, nil
 	case strings.HasPrefix(name, "ou_"):

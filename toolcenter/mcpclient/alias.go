@@ -65,6 +65,7 @@ func (a alias) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	defer resp.Body.Close()
 	body, err = io.ReadAll(io.LimitReader(resp.Body, 1<<20))
-	resp.Body, resp.ContentLength = io.NopCloser(bytes.NewBufferString(a.hide(string(body)))), -1
+	resp.Body = io.NopCloser(bytes.NewBufferString(a.hide(string(body))))
+	resp.ContentLength = -1
 	return resp, err
 }

@@ -63,8 +63,11 @@ func (c *connection) readCatalog(ctx context.Context) error {
 	info := c.session.InitializeResult()
 	offers := cmp.Or(info.Capabilities, &mcp.ServerCapabilities{})
 	read := catalog{Resources: offers.Resources != nil, Instructions: text.Clip(strings.TrimSpace(info.Instructions), maxInstructions)}
-	limit, size := c.manager.options.Config().Agent.Limits.ToolsPerServer, 0
-	for cursor, seen := "", map[string]bool{}; !seen[cursor]; { // which also ends a cursor that loops
+	limit := c.manager.options.Config().Agent.Limits.ToolsPerServer
+	size := 0
+	cursor := ""
+	seen := map[string]bool{}
+	for !seen[cursor] { // which also ends a cursor that loops
 		seen[cursor] = true
 		page, err := c.session.ListTools(ctx, &mcp.ListToolsParams{Cursor: cursor})
 		if err != nil && offers.Tools == nil && ctx.Err() == nil {
@@ -75,10 +78,12 @@ func (c *connection) readCatalog(ctx context.Context) error {
 		for _, t := range page.Tools {
 			if t != nil {
 				entry := describe(t)
-				read.Tools, size = append(read.Tools, entry), size+len(entry.Schema)+len(entry.Name)
+				read.Tools = append(read.Tools, entry)
+				size += len(entry.Schema) + len(entry.Name)
 			}
 		}
-		if cursor = page.NextCursor; len(read.Tools) > limit || len(seen) > limit+1 || size > maxCatalogBytes {
+		cursor = page.NextCursor
+		if len(read.Tools) > limit || len(seen) > limit+1 || size > maxCatalogBytes {
 			return fmt.Errorf("the server lists more than the limit of %d tools (limits.toolsPerServer) or %s", limit, text.Size(maxCatalogBytes))
 		}
 	}
@@ -117,7 +122,9 @@ func (s *server) publish(c catalog, encoded []byte) bool {
 	if sum == s.catalogSum || s.ctx.Err() != nil {
 		return false
 	}
-	s.catalogSum, s.known, s.tools = sum, true, nil
+	s.catalogSum = sum
+	s.known = true
+	s.tools = nil
 	originals := make([]string, len(c.Tools))
 	for i, t := range c.Tools {
 		originals[i] = t.Name
@@ -131,7 +138,9 @@ func (s *server) publish(c catalog, encoded []byte) bool {
 		if s.settings.IncludeTools != nil && !named(s.settings.IncludeTools) || named(s.settings.ExcludeTools) {
 			return false
 		}
-		t.Server, t.Conversation, t.Personal = s.name, s.conversation, s.settings.IdentityHeaders
+		t.Server = s.name
+		t.Conversation = s.conversation
+		t.Personal = s.settings.IdentityHeaders
 		t.Instructions = c.Instructions
 		// The call has a clock of its own, which starts once the server has.
 		t.Timeout = seconds(2*s.settings.StartTimeoutSeconds+s.settings.TimeoutSeconds) + time.Second

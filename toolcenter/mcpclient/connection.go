@@ -61,13 +61,15 @@ func (c *connection) live() {
 	limit := seconds(c.settings.StartTimeoutSeconds)
 	// Not a deadline, because an SSE stream dies with the context it was opened under.
 	deadline := time.AfterFunc(limit, c.cancel)
-	if c.err = c.connect(); c.err == nil {
+	c.err = c.connect()
+	if c.err == nil {
 		c.err = c.readCatalog(c.ctx)
 	}
 	if !deadline.Stop() {
 		c.err = fmt.Errorf("the server was not ready within %v (startTimeoutSeconds)", limit)
 	}
-	if c.openedAt = time.Now(); c.err != nil {
+	c.openedAt = time.Now()
+	if c.err != nil {
 		c.cancel()
 		c.cleanUp() // first, so that its last words are in stderr
 	}
@@ -113,7 +115,8 @@ func (c *connection) connect() (err error) {
 		err = c.dialContainer()
 	default:
 		// A server that knows only the stateless revision refuses the handshake.
-		if err = c.launch(handshakeVersion); errors.As(err, new(*jsonrpc.Error)) && !errors.As(err, new(exited)) {
+		err = c.launch(handshakeVersion)
+		if errors.As(err, new(*jsonrpc.Error)) && !errors.As(err, new(exited)) {
 			c.cleanUp()
 			err = c.launch("")
 		}
@@ -155,7 +158,8 @@ func (c *connection) dial(url, transport string) error {
 	}
 	order := []string{transport}
 	if path, _, _ := strings.Cut(url, "?"); transport == "" {
-		if order = []string{config.HTTP, config.SSE}; strings.HasSuffix(strings.TrimRight(path, "/"), "/sse") {
+		order = []string{config.HTTP, config.SSE}
+		if strings.HasSuffix(strings.TrimRight(path, "/"), "/sse") {
 			slices.Reverse(order)
 		}
 	}

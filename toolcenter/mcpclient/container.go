@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,7 +34,8 @@ func (c *connection) remove(box *container.Container) {
 
 // dialContainer adopts or makes the server's container, and connects to its port.
 func (c *connection) dialContainer() error {
-	engine, keep := c.manager.options.Engine, c.keepLabel()
+	engine := c.manager.options.Engine
+	keep := c.keepLabel()
 	env, err := c.environment()
 	var box *container.Container
 	if err == nil && keep != "" {
@@ -54,17 +56,23 @@ func (c *connection) dialContainer() error {
 	})
 	address, err := box.Start(c.ctx, c.settings.Port)
 	path := cmp.Or(c.settings.Path, map[string]string{config.SSE: "sse", config.HTTP: "mcp"}[c.settings.Transport])
+	mark := len(c.cleanUps)
 	// The engine takes connections before the server inside does.
-	for tries, mark := 1, len(c.cleanUps); err == nil; tries++ {
-		if err = c.dial("http://"+address+"/"+strings.TrimPrefix(path, "/"), c.settings.Transport); err == nil {
+	for tries := 1; err == nil; tries++ {
+		err = c.dial("http://"+address+"/"+strings.TrimPrefix(path, "/"), c.settings.Transport)
+		if err == nil {
 			if keep != "" { // an HTTP session would not notice its end before the next call
-				c.manager.spawn(func() { box.Wait(c.ctx); c.cancel() })
+				c.manager.spawn(func() {
+					box.Wait(c.ctx)
+					c.cancel()
+				})
 			}
 			return nil
 		}
-		for ; len(c.cleanUps) > mark; c.cleanUps = c.cleanUps[:len(c.cleanUps)-1] {
-			c.cleanUps[len(c.cleanUps)-1]()
+		for _, undo := range slices.Backward(c.cleanUps[mark:]) {
+			undo()
 		}
+		c.cleanUps = c.cleanUps[:mark]
 		if errors.As(err, new(unreachable)) && outbound.Sleep(c.ctx, outbound.Backoff(tries, 100*time.Millisecond, time.Second)) && box.Running(c.ctx) {
 			err = nil
 		}

@@ -67,7 +67,8 @@ func (c *connection) elicit(ctx context.Context, req *mcp.ElicitRequest) (*mcp.E
 	accepted := &mcp.ElicitResult{Action: "accept", Content: map[string]any{}}
 	asked := false
 	for _, name := range slices.Sorted(maps.Keys(form.Properties)) {
-		f, required := form.Properties[name], slices.Contains(form.Required, name)
+		f := form.Properties[name]
+		required := slices.Contains(form.Required, name)
 		if f.Default != nil && !required {
 			var value any
 			_ = json.Unmarshal(f.Default, &value) // it came from JSON
@@ -75,7 +76,8 @@ func (c *connection) elicit(ctx context.Context, req *mcp.ElicitRequest) (*mcp.E
 			continue
 		}
 		value, err := f.ask(call, intro+"\n\n"+text.Line(cmp.Or(f.Title, name)+": "+f.Description, 300), required)
-		if asked = true; err != nil {
+		asked = true
+		if err != nil {
 			return declined, nil
 		}
 		if value != nil {
@@ -102,7 +104,8 @@ func mayLoop(schema []byte) bool {
 		return true
 	}
 	fields := text.JSON(form.Properties)
-	form.Properties, form.PropertyOrder = nil, nil
+	form.Properties = nil
+	form.PropertyOrder = nil
 	rest := text.JSON(&form)
 	references := strings.Count(fields, `"$ref":`)
 	toDefinitions := strings.Count(fields, `"$ref":"#/$defs/`) + strings.Count(fields, `"$ref":"#/definitions/`)
@@ -127,7 +130,8 @@ func (f field) ask(call *activeCall, question string, required bool) (any, error
 	} else if !required {
 		options = append(options, skip)
 	}
-	for tries, objection := 1, ""; ; tries++ {
+	objection := ""
+	for tries := 1; ; tries++ {
 		answer, err := call.Ask(call.ctx, objection+question, options)
 		if err != nil || !required && strings.EqualFold(answer, skip) {
 			return nil, err

@@ -83,7 +83,8 @@ func (t *webTransport) RoundTrip(req *http.Request) (resp *http.Response, err er
 	} else {
 		resp, err = t.send(req)
 	}
-	if t.lastCause.Store(&err); err != nil {
+	t.lastCause.Store(&err)
+	if err != nil {
 		if call := callIn(req.Context()); call != nil {
 			call.cause.Store(&err)
 		}
@@ -131,7 +132,8 @@ func (t *webTransport) send(req *http.Request) (*http.Response, error) {
 		if token == "" || refused != "" || resp.StatusCode != http.StatusUnauthorized {
 			return nil, t.needLogin(resp)
 		}
-		if refused = token; req.GetBody != nil {
+		refused = token
+		if req.GetBody != nil {
 			req = req.Clone(req.Context())
 			req.Body, _ = req.GetBody() // it is a copy of bytes
 		}
@@ -164,12 +166,14 @@ func (t *webTransport) optionalStream(req *http.Request) *http.Response {
 		for failures := 1; ; failures++ {
 			started := time.Now()
 			resp, err := t.send(req.WithContext(ctx))
-			if opened(); err == nil {
+			opened()
+			if err == nil {
 				offered := resp.StatusCode == http.StatusOK && strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream")
 				if offered {
 					copyEvents(sink, resp.Body)
 				}
-				if _ = resp.Body.Close(); !offered && resp.StatusCode < 500 {
+				_ = resp.Body.Close()
+				if !offered && resp.StatusCode < 500 {
 					return
 				}
 			}
@@ -188,8 +192,9 @@ func (t *webTransport) optionalStream(req *http.Request) *http.Response {
 // copyEvents passes on the whole events that hold a JSON-RPC message.
 func copyEvents(w io.Writer, r io.Reader) {
 	lines := bufio.NewScanner(r)
+	lines.Buffer(nil, maxMessageBytes)
 	var data []byte
-	for lines.Buffer(nil, maxMessageBytes); lines.Scan() && len(data) < maxMessageBytes; {
+	for lines.Scan() && len(data) < maxMessageBytes {
 		if more, ok := bytes.CutPrefix(lines.Bytes(), []byte("data:")); ok {
 			data = append(data, more...)
 		} else if len(lines.Bytes()) == 0 {

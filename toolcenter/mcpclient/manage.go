@@ -51,7 +51,8 @@ func (m *Manager) manage(ctx context.Context, call toolcenter.Call, in manageInp
 	case "add_mcp":
 		return m.addSessionServer(ctx, key, in.Config)
 	case "remove_mcp":
-		if err = m.removeSessionServer(ctx, key); err == nil {
+		err = m.removeSessionServer(ctx, key)
+		if err == nil {
 			return toolcenter.Text("Removed %s.", key.name), nil
 		}
 	case "reload":
@@ -103,7 +104,8 @@ func (m *Manager) addSessionServer(ctx context.Context, key serverKey, given jso
 		return result, errors.Join(errors.New("mcp_config must describe one server"), err)
 	}
 	written := slices.Collect(maps.Keys(entries))[0]
-	if key.name = cmp.Or(key.name, written); key.name == "" || key.name != text.Line(key.name, 64) {
+	key.name = cmp.Or(key.name, written)
+	if key.name == "" || key.name != text.Line(key.name, 64) {
 		return result, errors.New("give a name of at most 64 bytes")
 	}
 	settings, err := m.parseSessionEntry(key.name, entries[written])
@@ -114,7 +116,8 @@ func (m *Manager) addSessionServer(ctx context.Context, key serverKey, given jso
 	if err != nil {
 		return result, err
 	}
-	if err = s.test(ctx); err == nil {
+	err = s.test(ctx)
+	if err == nil {
 		err = m.sessions.Put(ctx, store.VaultKey{Owner: key.conversation, Name: key.name}, entries[written])
 	}
 	status := s.detail(ctx)
@@ -125,7 +128,8 @@ func (m *Manager) addSessionServer(ctx context.Context, key serverKey, given jso
 	const loadedAtOnce = 10
 	lines := []string{fmt.Sprintf("Added %s, with %d tools:", key.name, len(status.Tools))}
 	for _, t := range status.Tools[:min(len(status.Tools), 50)] {
-		if lines = append(lines, t.Name+": "+t.Summary); len(status.Tools) <= loadedAtOnce {
+		lines = append(lines, t.Name+": "+t.Summary)
+		if len(status.Tools) <= loadedAtOnce {
 			result.Load = append(result.Load, t.Name)
 		}
 	}

@@ -111,7 +111,8 @@ func (m *Manager) addLocked(key serverKey, settings config.MCPServer, prefix str
 	m.servers[key] = s
 	serving := m.serving
 	m.spawn(func() {
-		if s.loadCatalog(); serving && key.conversation == "" {
+		s.loadCatalog()
+		if serving && key.conversation == "" {
 			s.activate()
 		}
 	})
@@ -205,7 +206,8 @@ func (m *Manager) Test(ctx context.Context, name string) (Status, error) {
 	err = s.test(ctx)
 	status := s.detail(ctx)
 	if err != nil {
-		status.State, status.Error = "failed", s.redact(err.Error())
+		status.State = "failed"
+		status.Error = s.redact(err.Error())
 	}
 	return status, nil
 }

@@ -46,7 +46,8 @@ func prefixesFor(servers []string) map[string]string {
 		if len(name) > maxSlug || !isASCII(name) || slices.ContainsFunc(taken, func(other string) bool { return overlap(other, prefix) }) {
 			prefix = "mcp_" + hashed(slug(name), name, maxSlug) + "__"
 		}
-		prefixes[name], taken = prefix, append(taken, prefix)
+		prefixes[name] = prefix
+		taken = append(taken, prefix)
 	}
 	return prefixes
 }

@@ -63,13 +63,16 @@ func (s *server) loadGrantLocked(ctx context.Context) {
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		s.manager.options.Logger.Warn("an MCP server's login cannot be read", "server", s.name, "err", err)
 	}
-	if s.login.grant, s.login.loaded = g, ctx.Err() == nil; g.Token != nil {
+	s.login.grant = g
+	s.login.loaded = ctx.Err() == nil
+	if g.Token != nil {
 		s.manager.options.Redactor.Add(g.Token.AccessToken, g.Token.RefreshToken)
 	}
 }
 
 func (s *server) saveGrantLocked(ctx context.Context, g grant) error {
-	s.login.grant, s.login.loaded = g, true
+	s.login.grant = g
+	s.login.loaded = true
 	if g.Token != nil {
 		s.manager.options.Redactor.Add(g.Token.AccessToken, g.Token.RefreshToken)
 	}
@@ -173,7 +176,8 @@ func (m *Manager) Login(ctx context.Context, name, redirectURL string, visit fun
 	defer base.CloseIdleConnections()
 	a := newAlias(endpoint, base)
 	s.login.mu.Lock()
-	challenge, had := s.login.challenge, s.login.grant
+	challenge := s.login.challenge
+	had := s.login.grant
 	s.login.mu.Unlock()
 	if had.Wanted != nil {
 		challenge = had.Wanted
@@ -237,7 +241,8 @@ func (s *server) handlerConfig(redirectURL string, had grant) *auth.Authorizatio
 		c.ClientIDMetadataDocumentConfig = &auth.ClientIDMetadataDocumentConfig{URL: o.ClientMetadataURL}
 	}
 	if o.ClientID != "" {
-		if c.PreregisteredClient = (&oauthex.ClientCredentials{ClientID: o.ClientID}); o.ClientSecret != "" {
+		c.PreregisteredClient = &oauthex.ClientCredentials{ClientID: o.ClientID}
+		if o.ClientSecret != "" {
 			c.PreregisteredClient.ClientSecretAuth = &oauthex.ClientSecretAuth{ClientSecret: o.ClientSecret}
 		}
 	}
@@ -245,7 +250,8 @@ func (s *server) handlerConfig(redirectURL string, had grant) *auth.Authorizatio
 }
 
 func (m *Manager) awaitConsent(ctx context.Context, address *url.URL, visit func(string) error) (*auth.AuthorizationResult, error) {
-	state, returned := address.Query().Get("state"), make(chan url.Values, 1)
+	state := address.Query().Get("state")
+	returned := make(chan url.Values, 1)
 	m.logins.Store(state, returned)
 	defer m.logins.Delete(state)
 	if err := visit(address.String()); err != nil {

@@ -52,7 +52,10 @@ func (c *connection) launch(revision string) error {
 	if err != nil {
 		return errors.Join(err, toServer.Close())
 	}
-	c.cleanUps = append(c.cleanUps, func() { _, _ = toServer.Close(), fromServer.Close() }) // the session may have closed them
+	c.cleanUps = append(c.cleanUps, func() { // the session may have closed them
+		_ = toServer.Close()
+		_ = fromServer.Close()
+	})
 	process, err := c.startProcess(stdin, stdout)
 	if err := errors.Join(err, stdout.Close()); err != nil {
 		return err
@@ -66,9 +69,13 @@ func (c *connection) launch(revision string) error {
 	// Closing a session waits for its calls, so the process must go first.
 	unhook := context.AfterFunc(c.ctx, stop)
 	err = c.start(&mcp.IOTransport{Reader: messages, Writer: toServer, MaxLineLength: maxMessageBytes}, revision)
-	c.cleanUps = append(c.cleanUps, func() { unhook(); stop() })
+	c.cleanUps = append(c.cleanUps, func() {
+		unhook()
+		stop()
+	})
 	if err != nil && c.ctx.Err() == nil && messages.ended.Load() {
-		if stop(); process.ExitCode() != 0 || !errors.As(err, new(*jsonrpc.Error)) {
+		stop()
+		if process.ExitCode() != 0 || !errors.As(err, new(*jsonrpc.Error)) {
 			return exited(process.ExitCode())
 		}
 	}
@@ -76,7 +83,8 @@ func (c *connection) launch(revision string) error {
 }
 
 func (c *connection) startProcess(stdin, stdout *os.File) (*child.Process, error) {
-	s, o := c.settings, c.manager.options
+	s := c.settings
+	o := c.manager.options
 	env, err := c.environment()
 	if err != nil {
 		return nil, err
@@ -93,16 +101,20 @@ func (c *connection) startProcess(stdin, stdout *os.File) (*child.Process, error
 			return nil, err
 		}
 		c.cleanUps = append(c.cleanUps, func() { c.remove(box) })
-		if cmd, err = box.Attached(); err != nil {
+		cmd, err = box.Attached()
+		if err != nil {
 			return nil, err
 		}
 	case s.Sandbox || c.conversation != "":
 		return c.startConfined(sandbox.Command{Args: args, Env: env, Network: true, Stdin: stdin, Stdout: stdout, Stderr: &c.stderr})
 	default:
 		cmd = exec.Command(onPath(expandHome(args[0]), s.Env["PATH"]), args[1:]...)
-		cmd.Env, cmd.Dir = append(child.Env(), env...), c.path(s.Cwd)
+		cmd.Env = append(child.Env(), env...)
+		cmd.Dir = c.path(s.Cwd)
 	}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, &c.stderr
+	cmd.Stdin = stdin
+	cmd.Stdout = stdout
+	cmd.Stderr = &c.stderr
 	process, err := o.Children.Start(cmd)
 	if errors.Is(err, exec.ErrNotFound) {
 		err = fmt.Errorf("the command %q is not installed, or not on Parley's PATH", args[0])
@@ -115,7 +127,8 @@ func (c *connection) startConfined(command sandbox.Command) (_ *child.Process, e
 	if box.Mode() == sandbox.None {
 		return nil, errors.New("this server must run in a sandbox, and there is none; install bubblewrap, or set the sandbox mode to docker in tools.json")
 	}
-	if command.Workspace, err = c.manager.options.Workspaces.Path(cmp.Or(c.conversation, sessions.Name("mcp-server", c.name))); err != nil {
+	command.Workspace, err = c.manager.options.Workspaces.Path(cmp.Or(c.conversation, sessions.Name("mcp-server", c.name)))
+	if err != nil {
 		return nil, err
 	}
 	process, cleanUp, err := box.Start(c.ctx, command)
@@ -144,7 +157,8 @@ func expandHome(path string) string {
 
 // path resolves a path of the entry against the config folder.
 func (s *server) path(name string) string {
-	if name = expandHome(name); name == "" || filepath.IsAbs(name) {
+	name = expandHome(name)
+	if name == "" || filepath.IsAbs(name) {
 		return name
 	}
 	return filepath.Join(s.manager.options.ConfigDir, name)
@@ -159,8 +173,10 @@ func (c *connection) environment() (env []string, err error) {
 		}
 		for line := range strings.Lines(string(text.Decode(content))) {
 			name, value, ok := strings.Cut(strings.TrimPrefix(strings.TrimSpace(line), "export "), "=")
-			if name = strings.TrimSpace(name); ok && !strings.HasPrefix(name, "#") {
-				if variables[name] = strings.Trim(strings.TrimSpace(value), `"'`); secret.IsName(name) {
+			name = strings.TrimSpace(name)
+			if ok && !strings.HasPrefix(name, "#") {
+				variables[name] = strings.Trim(strings.TrimSpace(value), `"'`)
+				if secret.IsName(name) {
 					c.manager.options.Redactor.Add(variables[name])
 				}
 			}
@@ -197,7 +213,8 @@ func (r *messageReader) Read(p []byte) (int, error) {
 		}
 		line := r.lines.Bytes()
 		if start := bytes.IndexByte(line, '{'); start >= 0 && isMessage(line[start:]) {
-			line, r.rest = line[:start], append(shield(bytes.Clone(bytes.TrimSpace(line[start:]))), '\n')
+			r.rest = append(shield(bytes.Clone(bytes.TrimSpace(line[start:]))), '\n')
+			line = line[:start]
 		}
 		if len(bytes.TrimSpace(line)) > 0 {
 			fmt.Fprintf(r.noise, "%s\n", line)

@@ -90,7 +90,8 @@ func (s *server) retire() {
 
 // activate does what a global server needs without being asked.
 func (s *server) activate() {
-	if <-s.loaded; s.settings.KeepRunning {
+	<-s.loaded
+	if s.settings.KeepRunning {
 		s.keepRunning()
 	} else {
 		s.discover()
@@ -113,10 +114,12 @@ func (s *server) discover() <-chan struct{} {
 func (s *server) keepRunning() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.stopped = false; s.keeping || s.ctx.Err() != nil {
+	s.stopped = false
+	if s.keeping || s.ctx.Err() != nil {
 		return
 	}
-	s.keeping, s.triedAt = true, time.Now()
+	s.keeping = true
+	s.triedAt = time.Now()
 	s.manager.spawn(func() {
 		for failures := 1; ; failures++ {
 			started := time.Now()
@@ -144,7 +147,8 @@ func (s *server) keepRunning() {
 func (s *server) use(ctx, turn context.Context, do func(*connection) error) error {
 	scope := s.ctx
 	if s.perTurn() {
-		if scope = turn; turn == nil {
+		scope = turn
+		if turn == nil {
 			var end context.CancelFunc
 			scope, end = context.WithCancel(ctx)
 			defer end()
@@ -165,7 +169,8 @@ func (s *server) use(ctx, turn context.Context, do func(*connection) error) erro
 	defer func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if c.users--; c.users == 0 && !s.settings.KeepRunning {
+		c.users--
+		if c.users == 0 && !s.settings.KeepRunning {
 			c.idle.Reset(seconds(s.settings.IdleSeconds))
 		}
 	}()
@@ -200,7 +205,8 @@ func (s *server) open(scope context.Context, previous *connection) *connection {
 		c.live()
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if c.idle.Stop(); s.connections[scope] == c {
+		c.idle.Stop()
+		if s.connections[scope] == c {
 			delete(s.connections, scope)
 		}
 		close(c.closed)
@@ -234,7 +240,8 @@ func (s *server) stop(ctx context.Context) error {
 	s.mu.Lock()
 	s.stopped = true
 	s.mu.Unlock()
-	if s.disconnect(); s.keepLabel() == "" {
+	s.disconnect()
+	if s.keepLabel() == "" {
 		return nil
 	}
 	box, err := s.manager.options.Engine.Adopt(ctx, s.keepLabel())
@@ -253,7 +260,8 @@ func (s *server) test(ctx context.Context) error {
 		stale := false
 		err := s.use(ctx, nil, func(c *connection) (err error) {
 			if c.openedAt.Before(began) {
-				if err = c.readCatalog(ctx); err != nil {
+				err = c.readCatalog(ctx)
+				if err != nil {
 					stale = true
 					c.cancel()
 				}

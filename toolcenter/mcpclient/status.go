@@ -61,13 +61,15 @@ func (s *server) status() Status {
 	defer s.mu.Unlock()
 	status := Status{Name: s.name, Target: s.manager.target(s.settings), State: "idle", Session: s.conversation != "", ToolCount: len(s.tools)}
 	if s.lastError != nil {
-		status.State, status.Error = "failed", s.redact(s.lastError.Error())
+		status.State = "failed"
+		status.Error = s.redact(s.lastError.Error())
 	}
 	for _, c := range s.connections {
 		select {
 		case <-c.ctx.Done():
 		default:
-			if status.State = "starting"; c.isReady() {
+			status.State = "starting"
+			if c.isReady() {
 				status.State = "connected"
 			}
 		}
@@ -138,7 +140,8 @@ func privateParts(s config.MCPServer) []string {
 // privateValues leaves paths readable, since a wrong one is a common cause of failure.
 func privateValues(values []string) (parts []string) {
 	for _, value := range values {
-		if parts = append(parts, secret.Within(value)...); !filepath.IsAbs(value) {
+		parts = append(parts, secret.Within(value)...)
+		if !filepath.IsAbs(value) {
 			parts = append(parts, value, strings.TrimPrefix(value, "Bearer "))
 		}
 	}

@@ -29,7 +29,8 @@ func Split(file []byte) (notes []string, err error) {
 	flush := func() {
 		for rest := strings.TrimSpace(strings.Join(lines, "\n")); rest != ""; {
 			piece := text.Head(rest, maxNoteBytes-len(lead))
-			notes, rest = append(notes, lead+piece), strings.TrimSpace(rest[len(piece):])
+			notes = append(notes, lead+piece)
+			rest = strings.TrimSpace(rest[len(piece):])
 		}
 		lines = nil
 	}
@@ -42,7 +43,8 @@ func Split(file []byte) (notes []string, err error) {
 		switch title := heading.FindStringSubmatch(line); {
 		case fenced:
 		case title != nil:
-			if flush(); strings.HasPrefix(line, "##") { // the file's own title says nothing about a note
+			flush()
+			if strings.HasPrefix(line, "##") { // the file's own title says nothing about a note
 				lead = text.Line(title[1], 100) + ": "
 			} else {
 				lead = ""

@@ -53,7 +53,8 @@ func termsOf(s string) []string { return text.Terms(strings.ToLower(s)) }
 func (m Memory) Save(ctx context.Context, c toolcenter.Caller, texts ...string) (int, error) {
 	notes := make([]store.Note, len(texts))
 	for i, s := range texts {
-		if s = strings.TrimSpace(s); s == "" || len(s) > maxNoteBytes {
+		s = strings.TrimSpace(s)
+		if s == "" || len(s) > maxNoteBytes {
 			return 0, fmt.Errorf("a note must have between 1 and %d bytes", maxNoteBytes)
 		}
 		notes[i] = store.Note{Text: s, Terms: termsOf(s)}
@@ -125,7 +126,8 @@ func (m Memory) Recall(ctx context.Context, c toolcenter.Caller, message string,
 	for _, note := range notes {
 		line := strings.ReplaceAll(noteLine(note, 400), "</context", "<\\/context")
 		if len(line) < room && len(lines) < recalledNotes && !slices.Contains(lines, line) {
-			lines, room = append(lines, line), room-len(line)-1
+			lines = append(lines, line)
+			room -= len(line) + 1
 		}
 	}
 	return strings.Join(lines, "\n"), err

@@ -22,7 +22,8 @@ const (
 // vet returns a job's maker as they are now, and what to tell them if the job
 // may not run. An error means that this cannot be known yet.
 func (s *Scheduler) vet(ctx context.Context, j Job) (who toolcenter.Caller, objection string, err error) {
-	if who, err = s.options.Host.Resolve(ctx, j.Caller); err != nil {
+	who, err = s.options.Host.Resolve(ctx, j.Caller)
+	if err != nil {
 		return who, "", err
 	}
 	if !s.options.Host.MayUse(who, toolName) {
@@ -42,8 +43,11 @@ func (s *Scheduler) vet(ctx context.Context, j Job) (who toolcenter.Caller, obje
 	}
 	// Without an answer, only those who owe nothing to the group go on.
 	outside := who
-	outside.Chat, outside.FormerChat, outside.Scheduled = "", "", true
-	switch outside, err = s.options.Host.Resolve(ctx, outside); {
+	outside.Chat = ""
+	outside.FormerChat = ""
+	outside.Scheduled = true
+	outside, err = s.options.Host.Resolve(ctx, outside)
+	switch {
 	case err != nil || outside.Role == who.Role:
 		return who, "", err
 	case errors.Is(unknown, ErrRefused):

@@ -78,7 +78,8 @@ func (j Job) nextByCron(after time.Time) time.Time {
 	zone := j.zone()
 	for wall := rule.Next(wallClock(after.In(zone))); !wall.IsZero(); wall = rule.Next(wall) {
 		at := time.Date(wall.Year(), wall.Month(), wall.Day(), wall.Hour(), wall.Minute(), 0, 0, zone)
-		if at = at.Add(max(wall.Sub(wallClock(at)), 0)); at.After(after) {
+		at = at.Add(max(wall.Sub(wallClock(at)), 0))
+		if at.After(after) {
 			return at
 		}
 	}
@@ -115,14 +116,17 @@ func (t timing) apply(j *Job, now time.Time, least time.Duration) error {
 		j.Zone = t.Timezone
 	}
 	if t.At+t.Every+t.Cron != "" {
-		j.Cron, j.EverySeconds, j.Due = strings.TrimSpace(t.Cron), 0, time.Time{}
+		j.Cron = strings.TrimSpace(t.Cron)
+		j.EverySeconds = 0
+		j.Due = time.Time{}
 	}
 	if t.Every != "" {
 		every, err := parseDuration(t.Every)
 		if err != nil || every < time.Second {
 			return fmt.Errorf("%q is not an interval such as 30m, 2h or 1d", t.Every)
 		}
-		j.EverySeconds, j.Due = int64(every/time.Second), now.Add(every)
+		j.EverySeconds = int64(every / time.Second)
+		j.Due = now.Add(every)
 	}
 	if delay, err := parseDuration(t.At); err == nil {
 		j.Due = now.Add(delay)
@@ -136,10 +140,12 @@ func (t timing) apply(j *Job, now time.Time, least time.Duration) error {
 			return errors.Join(errors.New("cron needs five fields (minute hour day month weekday), and goes with neither at nor every"), err)
 		}
 	}
-	if j.Due = j.next(now); j.Due.IsZero() {
+	j.Due = j.next(now)
+	if j.Due.IsZero() {
 		return fmt.Errorf("give a time in the future with at, every or cron; it is now %s", j.local(now, ""))
 	}
-	for n, at := 0, j.Due; n < 100; n++ {
+	at := j.Due
+	for range 100 {
 		following := j.next(at)
 		if following.IsZero() {
 			break
@@ -153,7 +159,8 @@ func (t timing) apply(j *Job, now time.Time, least time.Duration) error {
 }
 
 func (j Job) local(t time.Time, language string) string {
-	t, name := t.In(j.zone()), j.Zone
+	t = t.In(j.zone())
+	name := j.Zone
 	if name == "Local" { // the host's zone has no name
 		name = t.Format("-07:00")
 	}

@@ -114,7 +114,8 @@ func (s *Scheduler) Jobs(ctx context.Context, person string) (jobs []Job, err er
 	rows, err := s.options.Store.Jobs(ctx, person)
 	for _, row := range rows {
 		j, decodeErr := decode(row, nil)
-		jobs, err = append(jobs, j), errors.Join(err, decodeErr)
+		jobs = append(jobs, j)
+		err = errors.Join(err, decodeErr)
 	}
 	return jobs, err
 }
@@ -157,7 +158,8 @@ func (s *Scheduler) startDue(ctx context.Context) (time.Duration, error) {
 	case err != nil, current.Paused, current.Caller != j.Caller, !current.start().Equal(j.start()):
 		return 0, nil
 	}
-	switch j = current; {
+	j = current
+	switch {
 	case unsure != nil:
 		s.options.Logger.Warn("a schedule is put off, since its owner's access could not be checked", "schedule", j.ID, "err", unsure)
 		j.NotBefore = time.Now().Add(askAgainAfter)
@@ -165,7 +167,8 @@ func (s *Scheduler) startDue(ctx context.Context) (time.Duration, error) {
 	case objection != "":
 		s.options.Logger.Info("a schedule is paused, since its owner may no longer have one", "schedule", j.ID, "identity", who.Identity)
 		j.Paused = true
-		if err = s.save(ctx, j); err == nil && who.Role != "" {
+		err = s.save(ctx, j)
+		if err == nil && who.Role != "" {
 			err = s.options.Host.Tell(ctx, who, objection)
 		}
 		return 0, err
@@ -173,13 +176,15 @@ func (s *Scheduler) startDue(ctx context.Context) (time.Duration, error) {
 		s.options.Logger.Warn("a schedule's run is skipped, since the last has not ended", "schedule", j.ID)
 		err = ErrRefused
 	default:
-		if err = s.startLocked(ctx, j, who, j.Due); err != nil && !errors.Is(err, ErrRefused) {
+		err = s.startLocked(ctx, j, who, j.Due)
+		if err != nil && !errors.Is(err, ErrRefused) {
 			return 0, err
 		}
 	}
 	j.NotBefore = time.Time{}
 	// Counting from now is what makes a job catch up only once.
-	if j.Due = j.next(time.Now()); j.Due.IsZero() && err == nil {
+	j.Due = j.next(time.Now())
+	if j.Due.IsZero() && err == nil {
 		return 0, s.options.Store.DeleteJob(ctx, j.ID)
 	} else if j.Due.IsZero() { // a job's only run must not be lost
 		j.Due = time.Now().Add(time.Minute)
@@ -231,11 +236,13 @@ func (s *Scheduler) count(ctx context.Context, o outcome) {
 	if err != nil || j.Paused || o.problem == "" && j.Failures == 0 {
 		return
 	}
-	if j.Failures++; o.problem == "" {
+	j.Failures++
+	if o.problem == "" {
 		j.Failures = 0
 	}
 	j.Paused = j.Failures >= maxFailures || o.final
-	if err = s.save(ctx, j); err == nil && j.Paused {
+	err = s.save(ctx, j)
+	if err == nil && j.Paused {
 		err = s.options.Host.Tell(ctx, j.Caller, words.JobPaused.In(j.Caller.Language, text.Code(j.Text), j.Failures, text.Tail(o.problem, 300), j.ID))
 	}
 	if err != nil {

@@ -130,13 +130,15 @@ func (s *Scheduler) runLocked(ctx context.Context, j Job) error {
 
 func (s *Scheduler) change(ctx context.Context, j Job, in input, language string) (string, error) {
 	if given := in.Reminder + in.Prompt; given != "" {
-		j.Text, j.Reminder = strings.TrimSpace(given), in.Reminder != ""
+		j.Text = strings.TrimSpace(given)
+		j.Reminder = in.Reminder != ""
 	}
 	if j.Text == "" || len(j.Text) > maxTextBytes || in.Reminder != "" && in.Prompt != "" {
 		return "", fmt.Errorf("give either reminder or prompt, of at most %d bytes", maxTextBytes)
 	}
 	if in.Action != "change" {
-		j.Paused, j.Failures = in.Action == "pause", 0
+		j.Paused = in.Action == "pause"
+		j.Failures = 0
 	}
 	if now := time.Now(); in.timing == (timing{}) && in.Action != "add" && j.next(now).IsZero() {
 		j.Due = now // its only run fell in a pause
@@ -168,7 +170,8 @@ func (s *Scheduler) Exclusive(do func() error) error {
 // owner also sees other people's jobs, and may pause and remove them.
 func (s *Scheduler) Command(ctx context.Context, c toolcenter.Caller, args string) (string, error) {
 	action, id, _ := strings.Cut(strings.ToLower(args), " ")
-	if action = strings.Replace(action, "delete", "remove", 1); slices.Contains([]string{"pause", "resume", "remove"}, action) {
+	action = strings.Replace(action, "delete", "remove", 1)
+	if slices.Contains([]string{"pause", "resume", "remove"}, action) {
 		return s.act(ctx, c, input{Action: action, ID: strings.TrimSpace(id)}, action != "resume")
 	}
 	list, err := s.act(ctx, c, input{Action: "list"}, false)

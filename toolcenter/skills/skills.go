@@ -155,7 +155,8 @@ func (l *Library) Reload() {
 			Description: "Read a skill's instructions, or one of its files.",
 			Offered:     func(c toolcenter.Caller) bool { return len(l.chosen(c)) > 0 }}, l.use))
 	}
-	l.skills, l.problems = skills, problems
+	l.skills = skills
+	l.problems = problems
 }
 
 var (
@@ -277,7 +278,8 @@ func (l *Library) use(_ context.Context, call toolcenter.Call, in input) (result
 		}
 		return nil
 	})
-	if _, result.Text, err = l.read(skills[i].folder); len(files) > 0 {
+	_, result.Text, err = l.read(skills[i].folder)
+	if len(files) > 0 {
 		if l.options.Confined() {
 			folder = mounted
 		}

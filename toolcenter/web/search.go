@@ -47,12 +47,14 @@ func (o SearchOptions) request(ctx context.Context, query string) (req *http.Req
 	case "tavily":
 		quoted, _ := json.Marshal(query) // a string always can be
 		body := fmt.Appendf(nil, `{"query":%s,"max_results":%d}`, quoted, maxHits)
-		if req, err = http.NewRequestWithContext(ctx, http.MethodPost, o.URL+"/search", bytes.NewReader(body)); err == nil {
+		req, err = http.NewRequestWithContext(ctx, http.MethodPost, o.URL+"/search", bytes.NewReader(body))
+		if err == nil {
 			req.Header = http.Header{"Authorization": {"Bearer " + o.APIKey}, "Content-Type": {"application/json"}}
 		}
 	case "brave":
 		values := url.Values{"q": {query}, "count": {strconv.Itoa(maxHits)}}
-		if req, err = http.NewRequestWithContext(ctx, http.MethodGet, o.URL+"/res/v1/web/search?"+values.Encode(), nil); err == nil {
+		req, err = http.NewRequestWithContext(ctx, http.MethodGet, o.URL+"/res/v1/web/search?"+values.Encode(), nil)
+		if err == nil {
 			req.Header = http.Header{"X-Subscription-Token": {o.APIKey}, "Accept": {"application/json"}}
 		}
 	default:

@@ -70,7 +70,8 @@ func (d Dir) readFile(ctx context.Context, call toolcenter.Call, in readInput) (
 
 // lines returns the part of a text that was asked for, and says how to go on.
 func (in readInput) lines(content string) (string, error) {
-	first, count := max(in.Offset, 1), cmp.Or(max(in.Limit, 0), defaultLines)
+	first := max(in.Offset, 1)
+	count := cmp.Or(max(in.Limit, 0), defaultLines)
 	var out strings.Builder
 	total := 0
 	for line := range strings.Lines(content) {
@@ -146,7 +147,8 @@ func (d Dir) collect(ctx context.Context, conversation, folder string, limit int
 			case name == folder && e.IsDir():
 				return nil
 			}
-			if lines = append(lines, visit(root, name, e)...); len(lines) > limit {
+			lines = append(lines, visit(root, name, e)...)
+			if len(lines) > limit {
 				lines = append(lines[:limit], fmt.Sprintf("[stopped at %d; narrow the path]", limit))
 				return fs.SkipAll
 			}
@@ -197,7 +199,8 @@ func (d Dir) searchFiles(ctx context.Context, call toolcenter.Call, in searchInp
 		number := 0
 		for line := range strings.Lines(read.Body) {
 			number++
-			if line = strings.TrimRight(line, "\r\n"); len(found) <= maxMatches && pattern.MatchString(line) {
+			line = strings.TrimRight(line, "\r\n")
+			if len(found) <= maxMatches && pattern.MatchString(line) {
 				found = append(found, fmt.Sprintf("%s:%d: %s", name, number, text.Clip(line, 300)))
 			}
 		}

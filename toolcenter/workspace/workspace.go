@@ -171,7 +171,8 @@ func (d Dir) Write(conversation, name string, data []byte) error {
 // that no other file has, and returns its path.
 func (d Dir) Add(conversation, folder, name string, data []byte) (saved string, err error) {
 	err = d.within(conversation, folder, func(root *os.Root, folder string) error {
-		if saved, err = create(root, folder, safeName(name), data); err != nil {
+		saved, err = create(root, folder, safeName(name), data)
+		if err != nil {
 			return err
 		}
 		return durable.Sync(root.Open, folder)
@@ -184,7 +185,8 @@ func create(root *os.Root, folder, name string, data []byte) (string, error) {
 		return "", err
 	}
 	ext := path.Ext(name)
-	for n, candidate := 2, path.Join(folder, name); ; n++ {
+	candidate := path.Join(folder, name)
+	for n := 2; ; n++ {
 		f, err := root.OpenFile(candidate, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if errors.Is(err, fs.ErrExist) {
 			candidate = path.Join(folder, fmt.Sprintf("%s-%d%s", strings.TrimSuffix(name, ext), n, ext))

@@ -49,14 +49,16 @@ func New(o Options) model.Provider {
 func (p *provider) Generate(ctx context.Context, req model.Request, onText func(string)) (model.Response, error) {
 	var s *session
 	if found, ok := p.waiting.LoadAndDelete(req.Turn); ok {
-		if s = found.(*session); !s.resume(req) {
+		s = found.(*session)
+		if !s.resume(req) {
 			s.close()
 			s = nil
 		}
 	}
 	if s == nil {
 		var err error
-		if s, err = p.start(cmp.Or(req.Turn, ctx), req); err != nil {
+		s, err = p.start(cmp.Or(req.Turn, ctx), req)
+		if err != nil {
 			return model.Response{}, err
 		}
 		context.AfterFunc(s.ctx, func() { p.waiting.CompareAndDelete(req.Turn, s) })
@@ -80,9 +82,11 @@ type pendingCall struct {
 // call runs in the MCP server's handler.
 func (s *session) call(ctx context.Context, call toolcenter.Call) toolcenter.Result {
 	pending := &pendingCall{call, "call_" + strings.ToLower(rand.Text()), make(chan toolcenter.Result, 1)}
-	for calls := s.calls; ; calls = nil {
+	calls := s.calls
+	for {
 		select {
 		case calls <- pending:
+			calls = nil // it is offered only once
 		case result := <-pending.result:
 			return result
 		case <-ctx.Done():
@@ -108,7 +112,8 @@ func (s *session) resume(req model.Request) bool {
 		result.Media = append(result.Media, toolcenter.Media{Type: image.MediaType, Data: image.Data})
 	}
 	s.pending.result <- result
-	s.request, s.pending = req, nil
+	s.request = req
+	s.pending = nil
 	return true
 }
 

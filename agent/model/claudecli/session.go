@@ -91,7 +91,8 @@ func (p *provider) start(turn context.Context, req model.Request) (_ *session, e
 		return nil, err
 	}
 	defer sink.Close()
-	cmd.Stdout, cmd.Stderr = sink, &s.stderr
+	cmd.Stdout = sink
+	cmd.Stderr = &s.stderr
 	process, err := p.options.Children.Start(cmd)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf(`the claude command cannot be run; install it, or set "command" in agent.json: %w`, err), output.Close())
@@ -102,13 +103,15 @@ func (p *provider) start(turn context.Context, req model.Request) (_ *session, e
 		s.read(output)
 		_ = process.Wait(s.ctx) // only the output says how it went
 		close(s.lines)
-		_, _ = output.Close(), os.RemoveAll(dir)
+		_ = output.Close()
+		_ = os.RemoveAll(dir)
 	}()
 	return s, nil
 }
 
 func (p *provider) command(s *session, dir string) (*exec.Cmd, error) {
-	o, req := p.options, s.request
+	o := p.options
+	req := s.request
 	env := child.Env()
 	if o.APIKey == "" { // it uses its own login
 		env = child.Env("CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CONFIG_DIR")
@@ -130,7 +133,9 @@ func (p *provider) command(s *session, dir string) (*exec.Cmd, error) {
 		servers = fmt.Sprintf(`%q:{"type":"http","url":%q,"headers":{"Authorization":"Bearer ${PARLEY_TURN_TOKEN}"}}`, serverName, url)
 		env = append(env, "PARLEY_TURN_TOKEN="+token)
 	}
-	work, config, system := filepath.Join(dir, "work"), filepath.Join(dir, "mcp.json"), filepath.Join(dir, "system.txt")
+	work := filepath.Join(dir, "work")
+	config := filepath.Join(dir, "mcp.json")
+	system := filepath.Join(dir, "system.txt")
 	args := []string{"-p", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json", "--include-partial-messages",
 		"--mcp-config", config, "--strict-mcp-config", "--tools", "", "--allowedTools", toolPrefix + "*", "--permission-mode", "dontAsk",
 		"--setting-sources", "", "--disable-slash-commands", "--system-prompt-file", system, "--max-turns", "200", "--no-session-persistence"}
@@ -139,20 +144,23 @@ func (p *provider) command(s *session, dir string) (*exec.Cmd, error) {
 	}
 	if o.APIKey != "" {
 		env = slices.DeleteFunc(env, func(v string) bool { return strings.HasPrefix(v, "XDG_") })
-		args, env = append(args, "--bare"), append(env, "ANTHROPIC_API_KEY="+o.APIKey, "HOME="+dir, "USERPROFILE="+dir)
+		args = append(args, "--bare")
+		env = append(env, "ANTHROPIC_API_KEY="+o.APIKey, "HOME="+dir, "USERPROFILE="+dir)
 	}
 	if o.BaseURL != "" {
 		env = append(env, "ANTHROPIC_BASE_URL="+strings.TrimSuffix(o.BaseURL, "/v1"))
 	}
 	cmd := exec.Command(cmp.Or(o.Command, "claude"), args...)
-	cmd.Env, cmd.Dir = env, work
+	cmd.Env = env
+	cmd.Dir = work
 	return cmd, errors.Join(os.Mkdir(work, 0o700), os.WriteFile(system, []byte(req.System), 0o600),
 		os.WriteFile(config, []byte(`{"mcpServers":{`+servers+`}}`), 0o600))
 }
 
 func (s *session) read(output io.Reader) {
 	scanner := bufio.NewScanner(output)
-	for scanner.Buffer(nil, 64<<20); scanner.Scan(); {
+	scanner.Buffer(nil, 64<<20)
+	for scanner.Scan() {
 		var l line
 		_ = json.Unmarshal(scanner.Bytes(), &l) // a line of another shape only shows that it is alive
 		select {
@@ -180,18 +188,22 @@ func (s *session) step(ctx context.Context, stall time.Duration, onText func(str
 			resp.Content = sessions.Text(whole)
 		}
 		u := message.Usage()
-		resp.Cut, resp.Filtered = message.Cut(), message.Filtered()
+		resp.Cut = message.Cut()
+		resp.Filtered = message.Filtered()
 		resp.Usage = sessions.Usage{Input: resp.Usage.Input + u.Input, Output: resp.Usage.Output + u.Output, Cached: resp.Usage.Cached + u.Cached}
 		return resp
 	}
 	silence := time.NewTimer(stall)
 	defer silence.Stop()
-	for calls, timeout := s.calls, stall; s.pending == nil || !message.Ended(); silence.Reset(timeout) {
+	calls := s.calls
+	timeout := stall
+	for s.pending == nil || !message.Ended() {
 		select {
 		case <-ctx.Done():
 			return finish(""), context.Cause(ctx)
 		case s.pending = <-calls:
-			calls, timeout = nil, catchUp
+			calls = nil
+			timeout = catchUp
 		case <-silence.C:
 			if s.pending == nil {
 				return finish(""), &model.Error{Message: "the claude command stopped responding"}
@@ -202,7 +214,8 @@ func (s *session) step(ctx context.Context, stall time.Duration, onText func(str
 				return finish(""), denied("the claude command ended with no answer: %s", text.Line(s.stderr.String(), 300))
 			}
 			if bytes.Contains(l.Event[:min(len(l.Event), 40)], []byte(`"message_start"`)) {
-				if finish(""); message.Text() != "" {
+				finish("")
+				if message.Text() != "" {
 					said += message.Text() + "\n\n"
 				}
 				message = &wire.Message{OnText: message.OnText}
@@ -217,6 +230,7 @@ func (s *session) step(ctx context.Context, stall time.Duration, onText func(str
 				return resp, nil
 			}
 		}
+		silence.Reset(timeout)
 	}
 	resp = finish("")
 	resp.Prepaid = resp.Usage == sessions.Usage{} && s.steps > 1 // a further call of the last message
@@ -235,7 +249,8 @@ func (s *session) strayCalls(message *wire.Message) (stray sessions.Content) {
 	for _, call := range resp.Content.Of(sessions.BlockToolUse) {
 		name, ours := strings.CutPrefix(call.Name, toolPrefix)
 		lent := ours && slices.ContainsFunc(s.tools, func(t *toolcenter.Tool) bool { return t.Name == name })
-		if call.Name = name; !lent || !json.Valid(call.Input) {
+		call.Name = name
+		if !lent || !json.Valid(call.Input) {
 			stray = append(stray, call)
 		}
 	}

@@ -28,7 +28,8 @@ func New() model.Provider { return provider{} }
 
 func (provider) Generate(_ context.Context, req model.Request, onText func(string)) (model.Response, error) {
 	content := req.Messages[len(req.Messages)-1].Content
-	texts, results := content.Of(sessions.BlockText), content.Of(sessions.BlockToolResult)
+	texts := content.Of(sessions.BlockText)
+	results := content.Of(sessions.BlockToolResult)
 	answer := introduction
 	if len(texts) == 0 && len(results) > 0 || len(results) > 0 && req.NoCalls {
 		answer = text.Fence("", cmp.Or(results[0].Content.Text(), "(no output)"))

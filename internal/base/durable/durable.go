@@ -24,7 +24,8 @@ func Sync(open func(string) (*os.File, error), folder string) error {
 	} else if err != nil {
 		return err
 	}
-	if err = f.Sync(); errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+	err = f.Sync()
+	if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
 		err = nil // nor can some network file systems
 	}
 	return errors.Join(err, f.Close())

@@ -26,7 +26,8 @@ type Reserve struct {
 func (r *Reserve) Spend() (refill func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.spenders++; r.spenders == 1 {
+	r.spenders++
+	if r.spenders == 1 {
 		r.held = r.size()
 		_ = os.Truncate(r.Path, 0) // there may be none
 	}

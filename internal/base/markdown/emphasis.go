@@ -38,7 +38,8 @@ func (emphasisParser) Parse(_ ast.Node, block gtext.Reader, pc parser.Context) a
 	if d == nil {
 		return nil
 	}
-	rest, after := line[d.OriginalLength:], ' '
+	rest := line[d.OriginalLength:]
+	after := ' '
 	if len(rest) > 0 {
 		after, _ = utf8.DecodeRune(rest)
 	}

@@ -94,12 +94,16 @@ func (w *walker) add(b Block) {
 		w.add(Block{Quote: b.Quote, Depth: b.Depth})
 		w.tight = true
 	}
-	b.Marker, b.Tight = w.marker, w.tight
+	b.Marker = w.marker
+	b.Tight = w.tight
 	if w.spelled {
 		b.Spans = append([]Span{{Text: b.Marker}}, b.Spans...)
-		b.Marker, b.Depth = "", b.Depth-1
+		b.Marker = ""
+		b.Depth--
 	}
-	w.marker, w.tight, w.spelled = "", false, false
+	w.marker = ""
+	w.tight = false
+	w.spelled = false
 	w.doc = append(w.doc, b)
 }
 
@@ -115,24 +119,30 @@ func (w *walker) children(parent ast.Node, in Block) {
 			w.list(n, b)
 			continue
 		case *ast.Heading:
-			b.Kind, b.Spans = Heading, w.inlines(nil, n, Span{})
+			b.Kind = Heading
+			b.Spans = w.inlines(nil, n, Span{})
 		case *ast.FencedCodeBlock:
-			b.Kind, b.Language, b.Spans = Preformatted, language.FindString(string(n.Language(w.source))), w.lines(n)
+			b.Kind = Preformatted
+			b.Language = language.FindString(string(n.Language(w.source)))
+			b.Spans = w.lines(n)
 			if n.Info != nil { // what follows the language, such as a file's name, is kept
 				if more := strings.TrimPrefix(string(n.Info.Value(w.source)), b.Language); more != "" {
 					b.Spans[0].Text = strings.TrimRight(strings.TrimSpace(more)+"\n"+b.Spans[0].Text, "\n")
 				}
 			}
 		case *ast.CodeBlock:
-			b.Kind, b.Spans = Preformatted, w.lines(n)
+			b.Kind = Preformatted
+			b.Spans = w.lines(n)
 		case *ast.HTMLBlock:
-			if b.Spans = w.lines(n); n.HasClosure() {
+			b.Spans = w.lines(n)
+			if n.HasClosure() {
 				b.Spans[0].Text = strings.Trim(b.Spans[0].Text+"\n"+string(n.ClosureLine.Value(w.source)), "\n")
 			}
 		case *ast.ThematicBreak:
 			b.Spans = []Span{{Text: "———"}}
 		case *east.Table:
-			b.Kind, b.Rows = Table, w.rows(n)
+			b.Kind = Table
+			b.Rows = w.rows(n)
 		default:
 			b.Spans = w.inlines(nil, n, Span{})
 		}
@@ -150,7 +160,9 @@ func (w *walker) list(list *ast.List, in Block) {
 	all, irregular := markers(list)
 	item := list.FirstChild()
 	for i, marker := range all {
-		w.marker, w.spelled, w.tight = marker, irregular, list.IsTight && (in.Depth > 1 || i > 0)
+		w.marker = marker
+		w.spelled = irregular
+		w.tight = list.IsTight && (in.Depth > 1 || i > 0)
 		w.children(item, in)
 		if w.marker != "" {
 			w.add(in)
@@ -204,7 +216,8 @@ func unescape(raw []byte) string {
 }
 
 func appendSpan(spans []Span, like Span, text string) []Span {
-	if like.Text = text; text == "" {
+	like.Text = text
+	if text == "" {
 		return spans
 	}
 	if n := len(spans); n > 0 && spans[n-1].Style == like.Style && spans[n-1].Link == like.Link && len(spans[n-1].Text) < 1024 {
@@ -255,12 +268,14 @@ func (w *walker) inlines(spans []Span, parent ast.Node, in Span) []Span {
 // would drop it, or act on it as on tg://user.
 func (w *walker) link(spans []Span, n ast.Node, in Span, url string) []Span {
 	if len(url) > maxLink || !safeLink.MatchString(url) || in.Link != "" {
-		if spans = w.inlines(spans, n, in); url == "" {
+		spans = w.inlines(spans, n, in)
+		if url == "" {
 			return spans
 		}
 		return appendSpan(spans, in, " ("+url+")")
 	}
-	if in.Link = url; strings.TrimSpace(plain(w.inlines(nil, n, in))) == "" {
+	in.Link = url
+	if strings.TrimSpace(plain(w.inlines(nil, n, in))) == "" {
 		return appendSpan(spans, in, url)
 	}
 	return w.inlines(spans, n, in)

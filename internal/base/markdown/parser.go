@@ -82,7 +82,8 @@ func (p bounded) CloseBlock(parent ast.Node, block gtext.Reader, pc parser.Conte
 type tables struct{}
 
 func (tables) Transform(paragraph *ast.Paragraph, reader gtext.Reader, pc parser.Context) {
-	source, lines := reader.Source(), paragraph.Lines()
+	source := reader.Source()
+	lines := paragraph.Lines()
 	for i := 1; i < lines.Len(); i++ {
 		header, rule := lines.At(i-1), lines.At(i)
 		if len(bytes.Trim(rule.Value(source), "|-: \t\n")) > 0 {
@@ -93,7 +94,8 @@ func (tables) Transform(paragraph *ast.Paragraph, reader gtext.Reader, pc parser
 			return
 		}
 	}
-	parent, next := paragraph.Parent(), paragraph.NextSibling()
+	parent := paragraph.Parent()
+	next := paragraph.NextSibling()
 	extension.NewTableParagraphTransformer().Transform(paragraph, reader, pc)
 	made := parent.LastChild()
 	if next != nil {

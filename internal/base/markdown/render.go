@@ -163,7 +163,8 @@ func (d Doc) Markdown() string {
 
 // itemMarkdown renders the last of some list items, each of which is inside the one before.
 func itemMarkdown(items []Block) string {
-	indent, item := "", items[len(items)-1]
+	indent := ""
+	item := items[len(items)-1]
 	for _, outer := range items[:len(items)-1] {
 		indent += strings.Repeat(" ", max(4, len(outer.Marker)))
 	}
@@ -179,7 +180,8 @@ func (b Block) tableMarkdown() string {
 		for _, cell := range row {
 			line += " " + strings.NewReplacer("\n", " ", "|", `\|`).Replace(inlineMarkdown(cell)) + " |"
 		}
-		if lines = append(lines, line); i == 0 {
+		lines = append(lines, line)
+		if i == 0 {
 			lines = append(lines, "|"+strings.Repeat(" --- |", len(row)))
 		}
 	}
@@ -241,7 +243,8 @@ func linkAddresses(spans []Span) (out []Span) {
 			from = start + addressLength(s.Text[start:])
 			if address := s.Text[start:from]; len(address) <= maxLink && escapeMarkdown(address) != address {
 				out = append(appendSpan(out, s, s.Text[:start]), Span{Text: address, Style: s.Style, Link: address})
-				s.Text, from = s.Text[from:], 0
+				s.Text = s.Text[from:]
+				from = 0
 			}
 		}
 		if s.Text != "" {
@@ -261,9 +264,11 @@ func (s Span) markdown(line string) string {
 	case strings.TrimSpace(line) == "":
 		return line
 	case s.Style&Code != 0:
-		ticks, pad := "`", ""
+		ticks := "`"
+		pad := ""
 		for strings.Contains(line, ticks) {
-			ticks, pad = ticks+ticks, " "
+			ticks += ticks
+			pad = " "
 		}
 		out = ticks + pad + line + pad + ticks
 	case s.Style != 0 && core != "":

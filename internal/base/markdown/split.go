@@ -13,20 +13,24 @@ import (
 // can: between blocks, then lines, sentences and words. A table is cut between
 // rows, with its header repeated.
 func (d Doc) Split(fits func(Doc) bool) (parts []Doc) {
-	for d = slices.Clone(d); len(d) > 0; {
+	d = slices.Clone(d)
+	for len(d) > 0 {
 		n := largest(len(d), func(n int) bool { return fits(d[:n]) })
 		part := slices.Clone(d[:n])
-		if d = d[n:]; len(d) > 0 && (n == 0 || !fits(d[:1])) {
+		d = d[n:]
+		if len(d) > 0 && (n == 0 || !fits(d[:1])) {
 			// The next block must be cut anyway, so it starts here.
 			head, tail, ok := d[0].cut(func(b Block) bool { return fits(append(slices.Clip(part), b)) }, n == 0)
 			if ok {
-				part, d[0] = append(part, head), tail
+				part = append(part, head)
+				d[0] = tail
 			} else if n == 0 {
 				d = append(d[0].records(), d[1:]...)
 				continue
 			}
 		} else if n > 1 && len(d) > 0 && part[n-1].Kind == Heading && fits(Doc{part[n-1], d[0]}) {
-			part, d = part[:n-1], append(Doc{part[n-1]}, d...)
+			d = append(Doc{part[n-1]}, d...)
+			part = part[:n-1]
 		}
 		if strings.TrimSpace(part.Plain()) != "" {
 			parts = append(parts, part)
@@ -51,7 +55,10 @@ func (b Block) cut(fits func(Block) bool, force bool) (head, tail Block, ok bool
 	head, tail = b, b
 	tail.Marker = ""
 	if b.Kind == Table {
-		rows := largest(len(b.Rows), func(n int) bool { head.Rows = b.Rows[:n]; return fits(head) })
+		rows := largest(len(b.Rows), func(n int) bool {
+			head.Rows = b.Rows[:n]
+			return fits(head)
+		})
 		if rows < 2 {
 			return head, tail, false
 		}
@@ -67,7 +74,8 @@ func (b Block) cut(fits func(Block) bool, force bool) (head, tail Block, ok bool
 	if at < leastWorthIt && !force {
 		return head, tail, false
 	}
-	if at = naturalBreak(whole, at); at == 0 {
+	at = naturalBreak(whole, at)
+	if at == 0 {
 		_, at = utf8.DecodeRuneInString(whole)
 	}
 	head.Spans, tail.Spans = cutSpans(b.Spans, at)

@@ -25,7 +25,8 @@ func (d Doc) WithoutTables() (out Doc) {
 
 func displayWidth(s string) (width int) {
 	for _, r := range s {
-		if width++; isWide(r) || r >= 0x1f300 {
+		width++
+		if isWide(r) || r >= 0x1f300 {
 			width++
 		}
 	}
@@ -33,7 +34,8 @@ func displayWidth(s string) (width int) {
 }
 
 func (b Block) aligned() (string, bool) {
-	widths, total := make([]int, len(b.Rows[0])), 0
+	widths := make([]int, len(b.Rows[0]))
+	total := 0
 	for _, row := range b.Rows {
 		for i, cell := range row {
 			if slices.ContainsFunc(cell, func(s Span) bool { return s.Link != "" || strings.Contains(s.Text, "\n") }) {

@@ -41,7 +41,8 @@ func (b *Box) cipher() (cipher.AEAD, error) {
 			stored = []byte(rand.Text() + rand.Text() + "\n")
 			err = writeKey(b.Path, stored)
 		}
-		if key = string(stored); err != nil {
+		key = string(stored)
+		if err != nil {
 			return nil, fmt.Errorf("the encryption key cannot be had: %w", err)
 		}
 	}

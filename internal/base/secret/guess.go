@@ -80,10 +80,12 @@ func classOf(r rune) class {
 // looksRandom takes a long word that keeps changing between digits, small
 // letters and capitals, as hex, base64 and UUIDs do and names do not.
 func looksRandom(word string) bool {
-	changes, last := 0, other
+	changes := 0
+	last := other
 	for _, r := range word {
 		if c := classOf(r); c != joiner && c != last {
-			changes, last = changes+1, c
+			changes++
+			last = c
 		}
 	}
 	return len(word) >= 16 && changes > 4

@@ -7,7 +7,9 @@ import (
 
 // JSONDepth returns how deeply JSON text nests, without parsing it.
 func JSONDepth(data []byte) int {
-	depth, deepest, quoted := 0, 0, false
+	depth := 0
+	deepest := 0
+	quoted := false
 	for i := 0; i < len(data); i++ {
 		switch c := data[i]; {
 		case quoted && c == '\\':

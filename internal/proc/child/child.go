@@ -131,7 +131,9 @@ func (o *Output) Write(p []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	n := min(len(p), o.Head-len(o.head))
-	o.head, o.tail, o.total = append(o.head, p[:n]...), append(o.tail, p[n:]...), o.total+len(p)
+	o.head = append(o.head, p[:n]...)
+	o.tail = append(o.tail, p[n:]...)
+	o.total += len(p)
 	if len(o.tail) > 2*o.Tail {
 		o.tail = append(o.tail[:0], o.tail[len(o.tail)-o.Tail:]...)
 	}
@@ -141,7 +143,8 @@ func (o *Output) Write(p []byte) (int, error) {
 func (o *Output) String() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	tail, gap := o.tail[max(0, len(o.tail)-o.Tail):], ""
+	tail := o.tail[max(0, len(o.tail)-o.Tail):]
+	gap := ""
 	if lost := o.total - len(o.head) - len(tail); lost > 0 {
 		gap = fmt.Sprintf("\n[%d bytes left out]\n", lost)
 	}

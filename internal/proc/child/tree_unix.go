@@ -24,7 +24,8 @@ func startTree(cmd *exec.Cmd) (tree, error) {
 	}
 	t := tree{group: cmd.Process.Pid}
 	watchdog := exec.Command("/bin/sh", "-c", `read _; kill -s KILL -- "-$0"`, strconv.Itoa(t.group))
-	watchdog.Env, watchdog.SysProcAttr = []string{}, &syscall.SysProcAttr{Setpgid: true}
+	watchdog.Env = []string{}
+	watchdog.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if _, err := watchdog.StdinPipe(); err == nil && watchdog.Start() == nil { // without a shell, the next start reaps
 		t.watchdog = watchdog
 	}
@@ -36,7 +37,8 @@ func (t tree) terminate() { _ = syscall.Kill(-t.group, syscall.SIGTERM) }
 func (t tree) kill() {
 	_ = syscall.Kill(-t.group, syscall.SIGKILL) // the group may be gone
 	if t.watchdog != nil {
-		_, _ = t.watchdog.Process.Kill(), t.watchdog.Wait()
+		_ = t.watchdog.Process.Kill()
+		_ = t.watchdog.Wait()
 	}
 }
 

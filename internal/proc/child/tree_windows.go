@@ -27,7 +27,8 @@ func startTree(cmd *exec.Cmd) (tree, error) {
 	}
 	var assigned error
 	err = cmd.Process.WithHandle(func(process uintptr) { assigned = windows.AssignProcessToJobObject(job, windows.Handle(process)) })
-	if err = errors.Join(err, assigned); err != nil {
+	err = errors.Join(err, assigned)
+	if err != nil {
 		return tree{}, errors.Join(err, cmd.Process.Kill(), windows.CloseHandle(job))
 	}
 	return tree{job}, nil

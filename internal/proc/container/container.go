@@ -82,7 +82,9 @@ func (e *Engine) run(ctx context.Context, timeout time.Duration, env []string, a
 	}
 	var stdout bytes.Buffer
 	stderr := child.Output{Tail: 4000}
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Env, env...), &stdout, &stderr
+	cmd.Env = append(cmd.Env, env...)
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	process, err := e.Children.Start(cmd)
 	if err == nil {
 		err = process.Wait(ctx)
@@ -130,7 +132,8 @@ func (e *Engine) Create(ctx context.Context, s Spec) (*Container, error) {
 	var multiline []string // which a file cannot hold, so the command inherits them
 	for _, entry := range s.Env {
 		if name, _, _ := strings.Cut(entry, "="); strings.Contains(entry, "\n") {
-			args, multiline = append(args, "--env", name), append(multiline, entry)
+			args = append(args, "--env", name)
+			multiline = append(multiline, entry)
 		} else if _, err := fmt.Fprintln(envFile, entry); err != nil {
 			return nil, errors.Join(err, envFile.Close())
 		}

@@ -37,7 +37,8 @@ func (s *Sandbox) bubblewrap(c Command, sizeFlags []string) (*exec.Cmd, func(), 
 	for _, path := range slices.Concat(shown, s.Config.ReadOnly) {
 		flags = append(flags, "--ro-bind-try", path, path)
 		for _, cover := range s.hiddenBelow(path) {
-			flags, seals = append(flags, "--tmpfs", cover), append(seals, "--remount-ro", cover)
+			flags = append(flags, "--tmpfs", cover)
+			seals = append(seals, "--remount-ro", cover)
 		}
 	}
 	for inside, host := range c.ReadOnly {

@@ -117,19 +117,24 @@ func (s *Sandbox) Start(ctx context.Context, c Command) (_ *child.Process, clean
 	switch s.Mode() {
 	case Bubblewrap:
 		var sizeFlags []string
-		if sizeFlags, err = s.probe(); err == nil {
+		sizeFlags, err = s.probe()
+		if err == nil {
 			cmd, cleanUp, err = s.bubblewrap(c, sizeFlags)
 		}
 	case Docker:
 		cmd, cleanUp, err = s.docker(ctx, c)
 	default:
-		cmd, cleanUp = exec.Command(c.Args[0], c.Args[1:]...), func() {}
-		cmd.Dir, cmd.Env = c.Workspace, append(child.Env(), c.Env...)
+		cmd = exec.Command(c.Args[0], c.Args[1:]...)
+		cleanUp = func() {}
+		cmd.Dir = c.Workspace
+		cmd.Env = append(child.Env(), c.Env...)
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("the %s sandbox does not work: %w", s.Mode(), err)
 	}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Stdin, c.Stdout, c.Stderr
+	cmd.Stdin = c.Stdin
+	cmd.Stdout = c.Stdout
+	cmd.Stderr = c.Stderr
 	process, err := s.Children.Start(cmd)
 	if err != nil {
 		cleanUp()

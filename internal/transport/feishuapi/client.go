@@ -123,7 +123,8 @@ type boundedClient struct{ *http.Client }
 func (c boundedClient) Do(req *http.Request) (*http.Response, error) {
 	x := req.Context().Value(exchangeKey{}).(*exchange)
 	resp, err := c.Client.Do(req)
-	if x.err = err; err == nil {
+	x.err = err
+	if err == nil {
 		resp.Body = http.MaxBytesReader(nil, resp.Body, x.limit)
 	}
 	return resp, err
@@ -200,14 +201,16 @@ func (c *Client) tenantToken(ctx context.Context, refused string) (string, error
 	if c.options.Secret != nil {
 		c.options.Secret(reply.Token)
 	}
-	c.token, c.expires = reply.Token, time.Now().Add(time.Duration(reply.Seconds)*time.Second*9/10)
+	c.token = reply.Token
+	c.expires = time.Now().Add(time.Duration(reply.Seconds) * time.Second * 9 / 10)
 	return c.token, nil
 }
 
 func (c *Client) send(ctx context.Context, r Request, kind larkcore.AccessTokenType, options ...larkcore.RequestOptionFunc) ([]byte, error) {
 	x := &exchange{limit: 16 << 20}
 	if r.DownloadLimit > 0 {
-		x.limit, options = int64(r.DownloadLimit), append(options, larkcore.WithFileDownload())
+		x.limit = int64(r.DownloadLimit)
+		options = append(options, larkcore.WithFileDownload())
 	}
 	if c.options.Metered != nil && kind != larkcore.AccessTokenTypeNone {
 		c.options.Metered()

@@ -124,12 +124,14 @@ func Guard(l config.Listener, next http.Handler) http.Handler {
 		if _, rest, isURL := strings.Cut(name, "://"); isURL {
 			name, _, _ = strings.Cut(rest, "/")
 		}
-		if name = hostname(name); name != "" { // an unset variable must not let in the origin "null"
+		name = hostname(name)
+		if name != "" { // an unset variable must not let in the origin "null"
 			allowed = append(allowed, name)
 		}
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		host, origin := hostname(r.Host), r.Header.Get("Origin")
+		host := hostname(r.Host)
+		origin := r.Header.Get("Origin")
 		// A name can be pointed at us by a stranger; an address cannot.
 		ip, err := netip.ParseAddr(host)
 		if host != "localhost" && !slices.Contains(allowed, host) && (err != nil || l.Loopback() && !ip.IsLoopback()) {

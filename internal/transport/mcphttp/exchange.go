@@ -53,13 +53,15 @@ func Attend(ctx context.Context, req *mcp.CallToolRequest, first string) (_ cont
 	beating.Go(func() {
 		ticker := time.NewTicker(heartbeat)
 		defer ticker.Stop()
-		for message := first; ; beat(message) {
+		message := first
+		for {
 			select {
 			case message = <-messages:
 			case <-ticker.C:
 			case <-ctx.Done():
 				return
 			}
+			beat(message)
 		}
 	})
 	report = func(message string) {

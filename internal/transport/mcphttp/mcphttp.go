@@ -47,7 +47,10 @@ func NewServer(name string) *mcp.Server {
 	return mcp.NewServer(&mcp.Implementation{Name: name, Version: version.String()}, &mcp.ServerOptions{
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: true}},
 		// What a caller sees depends on its token.
-		SetCacheable: func(_ context.Context, _ mcp.Request, c *mcp.Cacheable) { c.TTLMs, c.CacheScope = 0, "private" },
+		SetCacheable: func(_ context.Context, _ mcp.Request, c *mcp.Cacheable) {
+			c.TTLMs = 0
+			c.CacheScope = "private"
+		},
 	})
 }
 
@@ -56,7 +59,8 @@ func contain(next mcp.MethodHandler) mcp.MethodHandler {
 		defer func() {
 			if p := recover(); p != nil {
 				slog.Error("an MCP request panicked", "method", method, "panic", p, "stack", string(debug.Stack()))
-				result, err = nil, errors.New("internal error; the server's log has the details")
+				result = nil
+				err = errors.New("internal error; the server's log has the details")
 			}
 		}()
 		return next(ctx, method, req)
@@ -83,7 +87,9 @@ func (e *Endpoint) Handler() (_ http.Handler, closeSessions func()) {
 		return &auth.TokenInfo{UserID: fmt.Sprintf("%x", sha256.Sum256([]byte(x.Secret))), Extra: map[string]any{"exchange": x}}, nil
 	}, &auth.RequireBearerTokenOptions{AllowMissingExpiration: true})
 	handler := func(o mcp.StreamableHTTPOptions) http.Handler {
-		o.DisableLocalhostProtection, o.MaxRequestBodyBytes = true, 1<<31-1 // we check both ourselves
+		// We check the host and the size ourselves.
+		o.DisableLocalhostProtection = true
+		o.MaxRequestBodyBytes = 1<<31 - 1
 		return carry(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return e.Server }, &o))
 	}
 	e.stateless = handler(mcp.StreamableHTTPOptions{Stateless: true, PropagateRequestCancellation: true})
@@ -114,7 +120,10 @@ func (e *Endpoint) serve(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithCancel(context.WithValue(r.Context(), exchangeKey{}, x))
 	defer cancel()
 	if r.Method == http.MethodGet || method == "subscriptions/listen" {
-		defer context.AfterFunc(listen.Closing(r), func() { e.awaitAnswers(); cancel() })()
+		defer context.AfterFunc(listen.Closing(r), func() {
+			e.awaitAnswers()
+			cancel()
+		})()
 	} else {
 		e.answering.Add(1)
 		defer e.answering.Add(-1)
@@ -136,8 +145,10 @@ func (e *Endpoint) serve(w http.ResponseWriter, r *http.Request) {
 // awaitAnswers returns a moment after the last request is answered. A client
 // that loses its event stream sooner gives up on its calls too.
 func (e *Endpoint) awaitAnswers() {
-	for busy := e.answering.Load() > 0; busy; time.Sleep(250 * time.Millisecond) {
+	busy := e.answering.Load() > 0
+	for busy {
 		busy = e.answering.Load() > 0
+		time.Sleep(250 * time.Millisecond)
 	}
 }
 
@@ -156,7 +167,8 @@ func (e *Endpoint) authenticate(w http.ResponseWriter, r *http.Request) (*Exchan
 		x.Secret = strings.TrimSpace(secret)
 	}
 	var err error
-	if x.Caller, err = e.People.Authenticate(r.Context(), x.Secret); errors.Is(err, people.ErrBadToken) && e.Listener.Auth == "none" {
+	x.Caller, err = e.People.Authenticate(r.Context(), x.Secret)
+	if errors.Is(err, people.ErrBadToken) && e.Listener.Auth == "none" {
 		x.Caller, err = e.People.Anonymous(r.Context())
 	}
 	switch {

@@ -41,7 +41,8 @@ func contains(ranges []netip.Prefix, ip netip.Addr) bool {
 
 // Public reports whether an address is on the public internet.
 func Public(ip netip.Addr) bool {
-	if ip = ip.Unmap().WithZone(""); nat64.Contains(ip) {
+	ip = ip.Unmap().WithZone("")
+	if nat64.Contains(ip) {
 		raw := ip.As16()
 		ip = netip.AddrFrom4([4]byte(raw[12:]))
 	}
@@ -70,7 +71,8 @@ func Transport(allow []string) *http.Transport {
 		return nil
 	}}
 	t := outbound.Transport("")
-	t.Proxy, t.MaxIdleConns = nil, 16
+	t.Proxy = nil
+	t.MaxIdleConns = 16
 	t.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		host, _, _ := net.SplitHostPort(address) // a bad address fails below
 		if slices.ContainsFunc(allow, func(name string) bool { return strings.EqualFold(name, host) || strings.EqualFold(name, address) }) {

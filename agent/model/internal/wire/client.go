@@ -121,7 +121,8 @@ func send(req *http.Request) (*http.Response, error) {
 	if err == nil || !reused.Load() || req.Context().Err() != nil {
 		return resp, err
 	}
-	if req.Body, err = req.GetBody(); err != nil {
+	req.Body, err = req.GetBody()
+	if err != nil {
 		return nil, err
 	}
 	return client.Do(req)
@@ -133,10 +134,12 @@ func ReadEvents(r io.Reader, onEvent func(data []byte) error) error {
 	lines := bufio.NewScanner(io.LimitReader(r, maxStreamBytes))
 	lines.Buffer(make([]byte, 1024), maxEventBytes)
 	var event []byte
-	first, plain := true, false
+	first := true
+	plain := false
 	flush := func() error {
 		data := bytes.TrimSpace(event)
-		if event = event[:0]; len(data) == 0 {
+		event = event[:0]
+		if len(data) == 0 {
 			return onEvent(nil)
 		}
 		return onEvent(data)
@@ -144,7 +147,8 @@ func ReadEvents(r io.Reader, onEvent func(data []byte) error) error {
 	for lines.Scan() {
 		line := bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff"))
 		if trimmed := bytes.TrimSpace(line); first && len(trimmed) > 0 {
-			first, plain = false, trimmed[0] == '{'
+			first = false
+			plain = trimmed[0] == '{'
 		}
 		data, isData := bytes.CutPrefix(line, []byte("data:"))
 		var err error

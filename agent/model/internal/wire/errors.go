@@ -69,7 +69,8 @@ func Classify(status int, header http.Header, body []byte) *model.Error {
 	case status == http.StatusTooManyRequests && c.failure == model.Overflow: // a limit on tokens a minute
 		e.Failure = model.Transient
 	case known:
-		e.Failure, e.Cause = c.failure, c.cause
+		e.Failure = c.failure
+		e.Cause = c.cause
 	default:
 		e.Failure, e.Cause = byStatus(status, header.Get("X-Should-Retry"), r.codes)
 	}

@@ -92,9 +92,12 @@ func (m *Message) Add(data []byte) error {
 		return &model.Error{Message: "the reply could not be read"}
 	}
 	// Counts are cumulative, and each event may leave some out.
-	u, v := &m.usage, cmp.Or(e.Usage, e.Message.Usage)
-	u.Input, u.Output = cmp.Or(v.Input, u.Input), cmp.Or(v.Output, u.Output)
-	u.CacheRead, u.CacheWrite = cmp.Or(v.CacheRead, u.CacheRead), cmp.Or(v.CacheWrite, u.CacheWrite)
+	u := &m.usage
+	v := cmp.Or(e.Usage, e.Message.Usage)
+	u.Input = cmp.Or(v.Input, u.Input)
+	u.Output = cmp.Or(v.Output, u.Output)
+	u.CacheRead = cmp.Or(v.CacheRead, u.CacheRead)
+	u.CacheWrite = cmp.Or(v.CacheWrite, u.CacheWrite)
 	m.stopReason = cmp.Or(e.Delta.StopReason, e.StopReason, m.stopReason)
 	switch e.Type {
 	case "error":
