@@ -120,9 +120,9 @@ func (s streamingCard) age() time.Duration { return time.Since(time.UnixMilli(s.
 
 // nextSequence rises with the card's age, so it is also above any that an earlier run used.
 func (p *Platform) nextSequence(s streamingCard) int {
-	last, _ := p.sequences.get(s.Card)
+	last, _ := p.sequences.Get(s.Card)
 	next := max(last+1, int(s.age().Milliseconds()))
-	p.sequences.put(s.Card, next)
+	p.sequences.Add(s.Card, next)
 	return next
 }
 

@@ -42,7 +42,7 @@ var contents = []struct{ kind, raw, text, attachments string }{
 }
 
 func decodeSample(kind, raw string) (text, attachments string) {
-	p := &Platform{}
+	p := New(Options{})
 	p.botID.Store("ou_bot")
 	text, files := p.decode("m", kind, raw, []mention{{"@_user_1", "Bot", json.RawMessage(`{"open_id":"ou_bot"}`)}, {"@_user_2", "Ann", json.RawMessage(`"ou_ann"`)}})
 	for _, a := range files {

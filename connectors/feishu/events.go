@@ -76,7 +76,7 @@ func (p *Platform) onMessage(ctx context.Context, bot *connectors.Bot, body []by
 	if sender.Type != "user" || sender.ID.OpenID == "" || m.ID == "" || m.Type == "system" {
 		return nil
 	}
-	p.fromBot.put(m.ID, false)
+	p.fromBot.Add(m.ID, false)
 	in := connectors.Incoming{ID: m.ID, Chat: m.Chat, Topic: m.Thread, User: sender.ID.OpenID, Group: m.ChatType != "p2p",
 		InTenant: sender.Tenant != "" && sender.Tenant == e.Header.Tenant}
 	if created, err := strconv.ParseInt(m.Created, 10, 64); err == nil {
@@ -109,13 +109,13 @@ func (p *Platform) onMessage(ctx context.Context, bot *connectors.Bot, body []by
 		}
 	}
 	// In a topic every message has the first for its parent, which is quoted only once.
-	seen, _ := p.topics.get(in.Topic)
+	seen, _ := p.topics.Get(in.Topic)
 	if m.Parent != "" && (!seen || m.Parent != m.Root) {
 		in.Attachments = append(in.Attachments, agent.Attachment{Kind: agent.Quoted, Name: words.QuotedMessage.In(in.Language), Ref: messageRef + m.Parent})
 	}
 	if in.Topic != "" && !seen && bot.Wants(ctx, in) {
 		p.noteAnchor(in.Topic, firstAnchor, cmp.Or(m.Root, m.ID))
-		p.topics.put(in.Topic, !bot.IsCommand(in.Text))
+		p.topics.Add(in.Topic, !bot.IsCommand(in.Text))
 	}
 	var wait func() error
 	turn(func() { wait = bot.Accept(ctx, in) })
@@ -126,11 +126,11 @@ func (p *Platform) onMessage(ctx context.Context, bot *connectors.Bot, body []by
 func (p *Platform) language(user, said string) string {
 	switch {
 	case strings.ContainsFunc(said, text.IsCJK):
-		p.languages.put(user, "zh")
+		p.languages.Add(user, "zh")
 	case strings.IndexFunc(said, unicode.IsLetter) == 0: // not a command, a sticker or a number
-		p.languages.put(user, "en")
+		p.languages.Add(user, "en")
 	}
-	language, known := p.languages.get(user)
+	language, known := p.languages.Get(user)
 	if !known && strings.HasSuffix(p.config.BaseURL("open"), ".feishu.cn") {
 		return "zh"
 	}
@@ -138,12 +138,12 @@ func (p *Platform) language(user, said string) string {
 }
 
 func (p *Platform) isFromBot(ctx context.Context, id string) bool {
-	ours, known := p.fromBot.get(id)
+	ours, known := p.fromBot.Get(id)
 	if !known {
 		items, err := p.getMessage(ctx, id, cardAsSent)
 		ours = err == nil && items[0].Sender.ID == p.config.AppID
 		if err == nil {
-			p.fromBot.put(id, ours)
+			p.fromBot.Add(id, ours)
 		}
 	}
 	return ours
@@ -152,7 +152,7 @@ func (p *Platform) isFromBot(ctx context.Context, id string) bool {
 // name looks a speaker up among a group's members. Without the scope for that
 // it falls back on the end of their id.
 func (p *Platform) name(ctx context.Context, chat, openID string) string {
-	if name, ok := p.names.get(openID); ok {
+	if name, ok := p.names.Get(openID); ok {
 		return name
 	}
 	name := "user " + text.Tail(openID, 6)
@@ -160,9 +160,9 @@ func (p *Platform) name(ctx context.Context, chat, openID string) string {
 	for range 5 {
 		page, err := p.members(ctx, chat, token)
 		for _, member := range page.Items {
-			p.names.put(member.ID, member.Name)
+			p.names.Add(member.ID, member.Name)
 		}
-		if found, ok := p.names.get(openID); ok || ctx.Err() != nil {
+		if found, ok := p.names.Get(openID); ok || ctx.Err() != nil {
 			return cmp.Or(found, name)
 		}
 		token = page.Next
@@ -170,7 +170,7 @@ func (p *Platform) name(ctx context.Context, chat, openID string) string {
 			break
 		}
 	}
-	p.names.put(openID, name)
+	p.names.Add(openID, name)
 	return name
 }
 
@@ -245,7 +245,7 @@ func (p *Platform) onClick(ctx context.Context, bot *connectors.Bot, body []byte
 	_ = json.Unmarshal(body, &e) // a click that cannot be read has no command, and is refused
 	who := e.Event.Operator
 	value := e.Event.Action.Value
-	name, _ := p.names.get(who.OpenID)
+	name, _ := p.names.Get(who.OpenID)
 	outcome, settled := bot.Press(ctx, connectors.Incoming{Chat: e.Event.Context.OpenChatID, Topic: value.Topic, Group: value.Group, Text: value.Command,
 		User: who.OpenID, Name: name, Language: p.language(who.OpenID, ""), InTenant: who.Tenant != "" && who.Tenant == e.Header.Tenant})
 	if !settled {

@@ -6,9 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"sync"
 	"sync/atomic"
 	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/internal/config"
@@ -37,16 +38,28 @@ type Platform struct {
 	receivingSince atomic.Int64
 	order          order
 
-	names     cache[string]   // by open_id
-	languages cache[string]   // by open_id
-	topics    cache[bool]     // those whose first message the model has seen
-	fromBot   cache[bool]     // by message id
-	sequences cache[int]      // by card id
-	modes     cache[chatMode] // by chat id
+	names     *lru.Cache[string, string]   // by open_id
+	languages *lru.Cache[string, string]   // by open_id
+	topics    *lru.Cache[string, bool]     // those whose first message the model has seen
+	fromBot   *lru.Cache[string, bool]     // by message id
+	sequences *lru.Cache[string, int]      // by card id
+	modes     *lru.Cache[string, chatMode] // by chat id
 }
 
 // New returns an app that has not yet called Feishu.
-func New(o Options) *Platform { return &Platform{config: o.Config, api: o.API, store: o.Store} }
+func New(o Options) *Platform {
+	return &Platform{
+		config:    o.Config,
+		api:       o.API,
+		store:     o.Store,
+		names:     newCache[string](),
+		languages: newCache[string](),
+		topics:    newCache[bool](),
+		fromBot:   newCache[bool](),
+		sequences: newCache[int](),
+		modes:     newCache[chatMode](),
+	}
+}
 
 // Limits implements [connectors.Platform]. Each preview costs a call of the monthly quota.
 func (*Platform) Limits() connectors.Limits {
@@ -95,27 +108,10 @@ func (p *Platform) botInfo(ctx context.Context) (botInfo, error) {
 	return reply.Bot, err
 }
 
-// A cache is a small map that forgets its older half when it is full.
-type cache[V any] struct {
-	mu           sync.Mutex
-	newer, older map[string]V
-}
+// cacheSize bounds each thing that a Platform remembers.
+const cacheSize = 8192
 
-func (c *cache[V]) get(key string) (V, bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if v, ok := c.newer[key]; ok {
-		return v, true
-	}
-	v, ok := c.older[key]
-	return v, ok
-}
-
-func (c *cache[V]) put(key string, v V) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.newer == nil || len(c.newer) >= 4096 {
-		c.newer, c.older = map[string]V{}, c.newer
-	}
-	c.newer[key] = v
+func newCache[V any]() *lru.Cache[string, V] {
+	cache, _ := lru.New[string, V](cacheSize) // only a size below one fails
+	return cache
 }

@@ -106,7 +106,7 @@ func (p *Platform) quote(ctx context.Context, id, label string) (fetched agent.F
 				fetched.Attachments = append(fetched.Attachments, a)
 			}
 		}
-		name, _ := p.names.get(m.Sender.ID)
+		name, _ := p.names.Get(m.Sender.ID)
 		if m.Sender.ID == p.config.AppID {
 			name = "you"
 		}

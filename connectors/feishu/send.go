@@ -146,7 +146,7 @@ func (p *Platform) create(ctx context.Context, post connectors.Post, kind, conte
 		m.UUID = hex.EncodeToString(sum[:20])
 		sent, err := feishuapi.Call[storedMessage](ctx, p.api, feishuapi.Request{Method: http.MethodPost, Path: path, Query: query, Body: m})
 		if err == nil {
-			p.fromBot.put(sent.ID, true)
+			p.fromBot.Add(sent.ID, true)
 		}
 		return sent.ID, classify(err)
 	}

@@ -24,7 +24,7 @@ const (
 )
 
 func (p *Platform) modeOf(ctx context.Context, chat string) chatMode {
-	mode, asked := p.modes.get(chat)
+	mode, asked := p.modes.Get(chat)
 	if asked {
 		return mode
 	}
@@ -40,7 +40,7 @@ func (p *Platform) modeOf(ctx context.Context, chat string) chatMode {
 	case feishuapi.Code(err) != feishuapi.CodeAppLacksScope: // it may work next time
 		return unknownMode
 	}
-	p.modes.put(chat, mode)
+	p.modes.Add(chat, mode)
 	return mode
 }
 

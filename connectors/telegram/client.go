@@ -13,6 +13,7 @@ import (
 	"time"
 
 	tgbotapi "github.com/go-telegram-bot-api/telegram-bot-api/v5"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/internal/transport/outbound"
@@ -33,6 +34,9 @@ type Options struct {
 	NoDrafts bool
 }
 
+// cacheSize bounds the albums and the senders that a Platform remembers.
+const cacheSize = 1024
+
 // A Platform is one Telegram bot. It implements [connectors.Platform].
 type Platform struct {
 	options  Options
@@ -42,15 +46,17 @@ type Platform struct {
 	// Owned by Receive.
 	me     user
 	offset int64
-	albums map[string]bool        // those addressed to the bot
-	latest map[string]lastMessage // by sender
+	albums *lru.Cache[string, bool]        // those addressed to the bot
+	latest *lru.Cache[string, lastMessage] // by sender
 }
 
 // New returns a bot that has not yet called Telegram.
 func New(o Options) *Platform {
 	transport := outbound.Transport(o.Proxy)
 	transport.MaxConnsPerHost = maxConnections
-	return &Platform{options: o, client: &http.Client{Transport: transport}, albums: map[string]bool{}, latest: map[string]lastMessage{}}
+	albums, _ := lru.New[string, bool](cacheSize) // only a size below one fails
+	latest, _ := lru.New[string, lastMessage](cacheSize)
+	return &Platform{options: o, client: &http.Client{Transport: transport}, albums: albums, latest: latest}
 }
 
 // Limits implements [connectors.Platform].

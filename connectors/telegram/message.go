@@ -46,7 +46,7 @@ func (p *Platform) incoming(bot *connectors.Bot, m *message) (connectors.Incomin
 		return in, false
 	}
 	body := m.body()
-	in.Addressed = p.addressed(bot, m, body) || p.albums[m.MediaGroup]
+	in.Addressed = p.addressed(bot, m, body) || p.albums.Contains(m.MediaGroup)
 	forOther := false
 	if m.Forward == nil {
 		body.text, forOther = p.withoutName(body)

@@ -131,7 +131,7 @@ func (p *Platform) decode(bot *connectors.Bot, batch []json.RawMessage) ([]updat
 			bot.Logger().Warn("an update was only partly understood", "err", err)
 		}
 		if m := updates[i].Message; m != nil && m.MediaGroup != "" && p.addressed(bot, m, m.body()) {
-			remember(p.albums, m.MediaGroup, true)
+			p.albums.Add(m.MediaGroup, true)
 		}
 	}
 	messages := make([]*connectors.Incoming, len(updates))

@@ -27,8 +27,8 @@ type lastMessage struct {
 // are the earlier messages of this poll, which can still be marked too.
 func (p *Platform) relate(m *message, in *connectors.Incoming, unsent []*connectors.Incoming) {
 	sender := in.Chat + "/" + in.Topic + "/" + in.User
-	last, known := p.latest[sender]
-	delete(p.latest, sender)
+	last, known := p.latest.Peek(sender)
+	p.latest.Remove(sender)
 	follows := known && m.ID > last.id && m.Date-last.date <= togetherSeconds
 	forwarded := m.Forward != nil
 	command := strings.HasPrefix(in.Text, "/")
@@ -52,7 +52,7 @@ func (p *Platform) relate(m *message, in *connectors.Incoming, unsent []*connect
 		in.Batch = m.MediaGroup
 	}
 	if !command || cut {
-		remember(p.latest, sender, lastMessage{m.ID, m.Date, in.Batch, in.Addressed, cut, forwarded})
+		p.latest.Add(sender, lastMessage{m.ID, m.Date, in.Batch, in.Addressed, cut, forwarded})
 	}
 }
 
@@ -65,12 +65,4 @@ func joinComment(commentID string, forward *connectors.Incoming, unsent []*conne
 		}
 	}
 	forward.Completes = commentID
-}
-
-// remember adds to a small cache.
-func remember[V any](cache map[string]V, key string, value V) {
-	if len(cache) >= 1024 {
-		clear(cache)
-	}
-	cache[key] = value
 }
