@@ -120,17 +120,15 @@ func (s *Supervisor) supervise(ctx context.Context, c *supervised, predecessors 
 		}
 	}
 	cancel()
-	for failures := 1; ctx.Err() == nil; failures++ {
-		started := time.Now()
+	for range outbound.Tries(ctx, 500*time.Millisecond, 30*time.Second) {
+		if ctx.Err() != nil {
+			return
+		}
 		err := s.runOnce(ctx, c)
 		if ctx.Err() != nil {
 			return
 		}
 		s.report(c, cmp.Or(err, fmt.Errorf("%s stopped by itself", c.Name)))
-		if time.Since(started) > time.Minute {
-			failures = 1
-		}
-		outbound.Sleep(ctx, outbound.Backoff(failures, 500*time.Millisecond, 30*time.Second))
 	}
 }
 

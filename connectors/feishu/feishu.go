@@ -70,17 +70,9 @@ func (*Platform) Limits() connectors.Limits {
 // Receive implements [connectors.Platform].
 func (p *Platform) Receive(ctx context.Context, bot *connectors.Bot, health func(error)) error {
 	defer p.api.HTTP.CloseIdleConnections()
-	for failures := 1; p.botID.Load() == nil; failures++ {
-		switch info, err := p.botInfo(ctx); {
-		case err == nil:
-			p.botID.Store(info.OpenID)
-		case feishuapi.Code(err) == 0 && !errors.Is(err, errNoBot):
+	if p.botID.Load() == nil {
+		if err := p.identify(ctx, health); err != nil {
 			return err
-		default: // each try costs a call of the monthly quota
-			health(err)
-			if !outbound.Sleep(ctx, outbound.Backoff(failures, time.Second, time.Hour)) {
-				return err
-			}
 		}
 	}
 	p.receivingSince.Store(time.Now().UnixMilli())
@@ -88,6 +80,24 @@ func (p *Platform) Receive(ctx context.Context, bot *connectors.Bot, health func
 		return p.serveWebhook(ctx, bot, health)
 	}
 	return p.connect(ctx, bot, health)
+}
+
+// identify learns the bot's open_id. While Feishu refuses, it asks again ever
+// more rarely, since each try costs a call of the monthly quota.
+func (p *Platform) identify(ctx context.Context, health func(error)) (err error) {
+	for range outbound.Tries(ctx, time.Second, time.Hour) {
+		var info botInfo
+		info, err = p.botInfo(ctx)
+		if err == nil {
+			p.botID.Store(info.OpenID)
+			return nil
+		}
+		if feishuapi.Code(err) == 0 && !errors.Is(err, errNoBot) {
+			return err
+		}
+		health(err)
+	}
+	return err
 }
 
 var errNoBot = errors.New("the app has no bot; add the Bot feature in the developer console and publish a version")

@@ -232,9 +232,9 @@ func (s *Service) accept(ctx context.Context, c *consent, token *oauth2.Token) e
 	}
 	var agreed account
 	var err error
-	for failures := 1; ; failures++ {
+	for try := range outbound.Tries(ctx, time.Second, 4*time.Second) {
 		agreed, err = feishuapi.Call[account](ctx, app.API, feishuapi.Request{Method: http.MethodGet, Path: "authen/v1/user_info", AsUser: true, UserToken: token.AccessToken})
-		if err == nil || failures == 4 || !outbound.Sleep(ctx, outbound.Backoff(failures, time.Second, 4*time.Second)) {
+		if err == nil || try == 4 {
 			break
 		}
 	}

@@ -163,8 +163,7 @@ func (t *webTransport) optionalStream(req *http.Request) *http.Response {
 	opening, opened := context.WithTimeout(ctx, time.Second)
 	defer opened()
 	t.manager.spawn(func() {
-		for failures := 1; ; failures++ {
-			started := time.Now()
+		for range outbound.Tries(ctx, time.Second, time.Minute) {
 			resp, err := t.send(req.WithContext(ctx))
 			opened()
 			if err == nil {
@@ -176,12 +175,6 @@ func (t *webTransport) optionalStream(req *http.Request) *http.Response {
 				if !offered && resp.StatusCode < 500 {
 					return
 				}
-			}
-			if time.Since(started) > time.Minute {
-				failures = 1
-			}
-			if !outbound.Sleep(ctx, outbound.Backoff(failures, time.Second, time.Minute)) {
-				return
 			}
 		}
 	})

@@ -121,25 +121,25 @@ func (s *server) keepRunning() {
 	s.keeping = true
 	s.triedAt = time.Now()
 	s.manager.spawn(func() {
-		for failures := 1; ; failures++ {
-			started := time.Now()
+		for try := range outbound.Tries(s.ctx, 500*time.Millisecond, time.Minute) {
+			if try > 1 && !s.goOnKeeping() {
+				return
+			}
 			_ = s.use(s.ctx, nil, func(c *connection) error { // the status has the outcome
 				<-c.ctx.Done()
 				return nil
 			})
-			if time.Since(started) > time.Minute {
-				failures = 1
-			}
-			alive := outbound.Sleep(s.ctx, outbound.Backoff(failures, 500*time.Millisecond, time.Minute))
-			s.mu.Lock()
-			s.keeping = alive && !s.stopped
-			keeping := s.keeping
-			s.mu.Unlock()
-			if !keeping {
-				return
-			}
 		}
 	})
+}
+
+// goOnKeeping reports whether the connection is still to be held open. Once it
+// has said no, keepRunning may start anew.
+func (s *server) goOnKeeping() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.keeping = !s.stopped
+	return s.keeping
 }
 
 // use runs do on the server's connection, opening it if need be. Concurrent

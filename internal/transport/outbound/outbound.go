@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"io"
+	"iter"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -70,6 +71,28 @@ func Explain(err error) string {
 func Backoff(failures int, first, most time.Duration) time.Duration {
 	wait := min(first<<min(max(failures-1, 0), 20), most)
 	return wait - rand.N(wait/4+1)
+}
+
+// Tries counts from 1, with a [Backoff] between two tries, until ctx ends. The
+// first try is always made. After one that lasted over a minute, as a
+// connection that worked does, the waits start over from first.
+func Tries(ctx context.Context, first, most time.Duration) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		failures := 0
+		for try := 1; ; try++ {
+			started := time.Now()
+			if !yield(try) {
+				return
+			}
+			if time.Since(started) > time.Minute {
+				failures = 0
+			}
+			failures++
+			if !Sleep(ctx, Backoff(failures, first, most)) {
+				return
+			}
+		}
+	}
 }
 
 // Sleep waits, and reports whether ctx outlasted the wait.
