@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/parley/parley/agent"
+	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
-	"github.com/parley/parley/internal/app"
 )
 
 func (c *cli) approvalsCommand() *cobra.Command {
@@ -19,7 +19,7 @@ func (c *cli) approvalsCommand() *cobra.Command {
 			return watchApprovals(ctx, client, asJSON)
 		}
 		var open []agent.Question
-		if err := app.ListQuestions.Stream(ctx, client, false, collect(&open)); err != nil {
+		if err := admin.ListQuestions.Stream(ctx, client, false, collect(&open)); err != nil {
 			return err
 		}
 		if asJSON || len(open) == 0 {
@@ -35,7 +35,7 @@ func (c *cli) approvalsCommand() *cobra.Command {
 	cmd.AddCommand(jsonFlag(c.reading("list", "List the waiting calls", list), &asJSON))
 	for verb, short := range map[string]string{"approve": "Let a call run", "deny": "Refuse a call"} {
 		cmd.AddCommand(c.changing(verb+" ID", short, func(ctx context.Context, client *control.Client, args []string) error {
-			outcome, err := app.AnswerQuestion.Call(ctx, client, "/"+verb+" "+args[0])
+			outcome, err := admin.AnswerQuestion.Call(ctx, client, "/"+verb+" "+args[0])
 			if err == nil {
 				fmt.Println(outcome)
 			}
@@ -53,7 +53,7 @@ func watchApprovals(ctx context.Context, client *control.Client, asJSON bool) er
 	client.Start = nil // holding the data directory would keep the server from starting
 	questions, ended := make(chan agent.Question), make(chan error, 1)
 	go func() {
-		ended <- app.ListQuestions.Stream(ctx, client, true, func(q agent.Question) error {
+		ended <- admin.ListQuestions.Stream(ctx, client, true, func(q agent.Question) error {
 			questions <- q
 			return nil
 		})
@@ -74,7 +74,7 @@ func watchApprovals(ctx context.Context, client *control.Client, asJSON bool) er
 				lines = nil
 			} else if verb, id, _ := strings.Cut(strings.TrimPrefix(line, "/"), " "); verb != "approve" && verb != "deny" {
 				hint("Answer with `approve ID` or `deny ID`.")
-			} else if outcome, err := app.AnswerQuestion.Call(ctx, client, "/"+verb+" "+id); err != nil {
+			} else if outcome, err := admin.AnswerQuestion.Call(ctx, client, "/"+verb+" "+id); err != nil {
 				hint("%v", err)
 			} else {
 				hint("%s", outcome)

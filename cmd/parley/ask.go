@@ -13,19 +13,19 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/parley/parley/agent"
+	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
-	"github.com/parley/parley/internal/app"
 	"github.com/parley/parley/internal/base/text"
 )
 
-func askFlags(cmd *cobra.Command, req *app.AskRequest, session, sessionHelp string) *cobra.Command {
+func askFlags(cmd *cobra.Command, req *admin.AskRequest, session, sessionHelp string) *cobra.Command {
 	cmd.Flags().StringVar(&req.Session, "session", session, sessionHelp)
 	cmd.Flags().StringVar(&req.Assistant, "assistant", "", "the assistant that answers")
 	return cmd
 }
 
 func (c *cli) askCommand() *cobra.Command {
-	var req app.AskRequest
+	var req admin.AskRequest
 	cmd := c.changing("ask [MESSAGE...]", "Ask one question; with no message, or -, read it from stdin",
 		func(ctx context.Context, client *control.Client, args []string) error {
 			req.Session, req.Text = cmp.Or(req.Session, strings.ToLower(rand.Text()[:12])), strings.Join(args, " ")
@@ -48,10 +48,10 @@ func (c *cli) askCommand() *cobra.Command {
 
 // converse sends a message and shows its turn. It reads lines to answer the
 // turn's questions and, if attentive, to take /stop and other commands meanwhile.
-func converse(ctx context.Context, client *control.Client, req app.AskRequest, lines <-chan string, attentive bool) error {
+func converse(ctx context.Context, client *control.Client, req admin.AskRequest, lines <-chan string, attentive bool) error {
 	events, ended := make(chan agent.Event), make(chan error, 1)
 	go func() {
-		ended <- app.Ask.Stream(ctx, client, req, func(e agent.Event) error {
+		ended <- admin.Ask.Stream(ctx, client, req, func(e agent.Event) error {
 			events <- e
 			return nil
 		})
@@ -69,7 +69,7 @@ func converse(ctx context.Context, client *control.Client, req app.AskRequest, l
 			if aside := req; !open && s.question == nil {
 				attentive = false
 			} else if aside.Text = s.reply(line, open); aside.Text != "" {
-				if done, err := app.Ask.Call(ctx, client, aside); err != nil || done.Text != "" {
+				if done, err := admin.Ask.Call(ctx, client, aside); err != nil || done.Text != "" {
 					s.remark(cmp.Or(done.Text, fmt.Sprint(err)))
 				}
 			}

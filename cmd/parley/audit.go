@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
-	"github.com/parley/parley/internal/app"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/store"
 )
@@ -16,7 +16,7 @@ func (c *cli) auditCommand() *cobra.Command {
 	var asJSON bool
 	var query store.AuditQuery
 	cmd := c.reading("audit", "List the latest tool calls", func(ctx context.Context, client *control.Client, _ []string) error {
-		records, err := app.ReadAudit.Call(ctx, client, query)
+		records, err := admin.ReadAudit.Call(ctx, client, query)
 		if err != nil {
 			return err
 		}

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/backup"
 	"github.com/parley/parley/internal/admin/control"
-	"github.com/parley/parley/internal/app"
 	"github.com/parley/parley/internal/base/durable"
 )
 
@@ -52,7 +52,7 @@ func (c *cli) backupCommand() *cobra.Command {
 
 func copyBackup(ctx context.Context, client *control.Client, to *os.File) error {
 	written, reported := 0, time.Now()
-	return app.Backup.Stream(ctx, client, control.None{}, func(part app.BackupPart) error {
+	return admin.Backup.Stream(ctx, client, control.None{}, func(part admin.BackupPart) error {
 		if part.Warning != "" {
 			hint("Warning: %s", harmless(part.Warning))
 		}
@@ -75,7 +75,7 @@ func (c *cli) restoreCommand() *cobra.Command {
 			defer from.Close()
 		}
 		hint("Unpacking...")
-		lock := func() (func() error, error) { return app.Lock(ctx, client.Dir, time.Second) }
+		lock := func() (func() error, error) { return admin.Lock(ctx, client.Dir, time.Second) }
 		if err = backup.Restore(interruptible{ctx, from}, client.Dir, lock); err == nil {
 			hint("Restored. Stop the original first if it still runs: two copies would compete for the same bots.\n%s", checkAccess)
 		}

@@ -10,21 +10,21 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
-	"github.com/parley/parley/internal/app"
 )
 
 const defaultSession = "default"
 
 func (c *cli) chatCommand() *cobra.Command {
-	var req app.AskRequest
+	var req admin.AskRequest
 	cmd := c.changing("chat", "Chat at the terminal", func(ctx context.Context, client *control.Client, _ []string) error {
 		return chat(ctx, client, req)
 	})
 	return askFlags(cmd, &req, defaultSession, "the session to continue")
 }
 
-func chat(ctx context.Context, client *control.Client, req app.AskRequest) error {
+func chat(ctx context.Context, client *control.Client, req admin.AskRequest) error {
 	interactive := isTerminal(os.Stdin)
 	if interactive {
 		hint("Chat here; Ctrl-D leaves. Try:\n  hello\n  /tools\n  write_file {\"path\": \"hello.txt\", \"content\": \"Hello\"}")

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
-	"github.com/parley/parley/internal/app"
 	"github.com/parley/parley/internal/health"
 	"github.com/parley/parley/internal/store"
 )
@@ -24,11 +24,11 @@ func (c *cli) doctorCommand() *cobra.Command {
 		}
 		hint("Checking %s; each model gets one small request...", client.Dir)
 		report := struct {
-			OK     bool        `json:"ok"`
-			Checks []app.Check `json:"checks"`
+			OK     bool          `json:"ok"`
+			Checks []admin.Check `json:"checks"`
 		}{OK: true}
-		note := func(check app.Check) error {
-			report.OK, report.Checks = report.OK && check.Status != app.CheckFailed, append(report.Checks, check)
+		note := func(check admin.Check) error {
+			report.OK, report.Checks = report.OK && check.Status != admin.CheckFailed, append(report.Checks, check)
 			if !asJSON {
 				if fmt.Printf("%-4s  %s: %s\n", check.Status, harmless(check.Name), harmless(check.Detail)); check.Fix != "" {
 					fmt.Println("      " + check.Fix)
@@ -36,12 +36,12 @@ func (c *cli) doctorCommand() *cobra.Command {
 			}
 			return nil
 		}
-		err := app.RunChecks.Stream(ctx, client, control.None{}, note)
+		err := admin.RunChecks.Stream(ctx, client, control.None{}, note)
 		var fault *store.Fault
 		if errors.As(err, &fault) {
-			err = note(app.Check{Name: health.Database, Status: app.CheckFailed, Detail: fault.Problem, Fix: fault.Cure})
+			err = note(admin.Check{Name: health.Database, Status: admin.CheckFailed, Detail: fault.Problem, Fix: fault.Cure})
 		} else if err != nil && ctx.Err() == nil {
-			err = note(app.Check{Name: "start", Status: app.CheckFailed, Detail: err.Error(), Fix: "Parley cannot start until this is mended; then run the doctor again."})
+			err = note(admin.Check{Name: "start", Status: admin.CheckFailed, Detail: err.Error(), Fix: "Parley cannot start until this is mended; then run the doctor again."})
 		}
 		if err == nil && asJSON {
 			err = printJSON(report)
@@ -63,7 +63,7 @@ func (c *cli) acceptDatabase(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := app.AcceptDatabase(ctx, o); err != nil {
+	if err := admin.AcceptDatabase(ctx, o); err != nil {
 		return err
 	}
 	hint("The database is accepted as it is. %s", checkAccess)

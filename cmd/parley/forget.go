@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
-	"github.com/parley/parley/internal/app"
 	"github.com/parley/parley/internal/base/text"
 )
 
@@ -16,7 +16,7 @@ func (c *cli) forgetCommand() *cobra.Command {
 	var asJSON bool
 	return jsonFlag(c.changing("forget PERSON", "Erase a person's private sessions, files, memory, schedules and grants",
 		func(ctx context.Context, client *control.Client, args []string) error {
-			f, err := app.Forget.Call(ctx, client, args[0])
+			f, err := admin.Forget.Call(ctx, client, args[0])
 			if err != nil {
 				return err
 			}

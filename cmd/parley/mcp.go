@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
-	"github.com/parley/parley/internal/app"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/toolcenter/mcpclient"
@@ -21,11 +21,11 @@ import (
 func (c *cli) mcpCommand() *cobra.Command {
 	var asJSON, replace bool
 	list := c.reading("list", "List the servers of mcp.json", func(ctx context.Context, client *control.Client, _ []string) error {
-		servers, err := app.ListServers.Call(ctx, client, control.None{})
+		servers, err := admin.ListServers.Call(ctx, client, control.None{})
 		if err != nil {
 			return err
 		}
-		problem, err := app.ServersProblem.Call(ctx, client, control.None{})
+		problem, err := admin.ServersProblem.Call(ctx, client, control.None{})
 		if err == nil && (problem == "" || len(servers) > 0) { // those of the last good file are still in use
 			err = printList(servers, asJSON, "NAME STATE TOOLS TARGET PROBLEM", func(s mcpclient.Status) []string {
 				return []string{s.Name, s.State, strconv.Itoa(s.ToolCount), s.Target, s.Error}
@@ -44,7 +44,7 @@ func (c *cli) mcpCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return addServers(ctx, client, app.NewServers{Source: args[0], JSON: content, Replace: replace})
+		return addServers(ctx, client, admin.NewServers{Source: args[0], JSON: content, Replace: replace})
 	})
 	importFile.Flags().BoolVar(&replace, "replace", false, "replace entries of the same name")
 	simple := func(use, short, done string, op control.Op[string, control.None]) *cobra.Command {
@@ -58,8 +58,8 @@ func (c *cli) mcpCommand() *cobra.Command {
 	}
 	return group("mcp", "Manage the MCP servers whose tools the assistant uses",
 		c.mcpAddCommand(), jsonFlag(list, &asJSON), jsonFlag(test, &asJSON), importFile,
-		simple("remove NAME", "Remove a server from mcp.json", "Removed %s.", app.RemoveServer),
-		simple("stop NAME", "Stop a server's process or container until its next use", "Stopped %s.", app.StopServer),
+		simple("remove NAME", "Remove a server from mcp.json", "Removed %s.", admin.RemoveServer),
+		simple("stop NAME", "Stop a server's process or container until its next use", "Stopped %s.", admin.StopServer),
 		c.changing("login NAME", "Sign in to a remote server, from any browser", login))
 }
 
@@ -70,7 +70,7 @@ func (c *cli) mcpAddCommand() *cobra.Command {
 		replace      bool
 	)
 	cmd := c.changing("add NAME [URL|JSON|COMMAND...]", "Add a server to mcp.json", func(ctx context.Context, client *control.Client, args []string) (err error) {
-		in := app.NewServers{Source: "the JSON", Name: args[0], Replace: replace}
+		in := admin.NewServers{Source: "the JSON", Name: args[0], Replace: replace}
 		switch rest := args[1:]; {
 		case len(rest) == 1 && strings.HasPrefix(strings.TrimSpace(rest[0]), "{"):
 			in.JSON = []byte(rest[0])
@@ -120,8 +120,8 @@ func pairs(given []string, separator string) (map[string]string, error) {
 	return parsed, nil
 }
 
-func addServers(ctx context.Context, client *control.Client, in app.NewServers) error {
-	added, err := app.AddServers.Call(ctx, client, in)
+func addServers(ctx context.Context, client *control.Client, in admin.NewServers) error {
+	added, err := admin.AddServers.Call(ctx, client, in)
 	for _, problem := range added.Problems {
 		hint("Skipped: %s", problem)
 	}
@@ -133,7 +133,7 @@ func addServers(ctx context.Context, client *control.Client, in app.NewServers) 
 
 func testServer(ctx context.Context, client *control.Client, name string, asJSON bool) error {
 	hint("Connecting to %s; a first start can take a minute...", name)
-	s, err := app.TestServer.Call(ctx, client, name)
+	s, err := admin.TestServer.Call(ctx, client, name)
 	switch {
 	case err != nil:
 		return err

@@ -7,14 +7,14 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
-	"github.com/parley/parley/internal/app"
 	"github.com/parley/parley/internal/transport/listen"
 )
 
 // login takes the browser's return on a local port, or pasted from another machine's.
 func login(ctx context.Context, client *control.Client, args []string) error {
-	port, err := app.CallbackPort.Call(ctx, client, args[0])
+	port, err := admin.CallbackPort.Call(ctx, client, args[0])
 	if err != nil {
 		return err
 	}
@@ -32,7 +32,7 @@ func login(ctx context.Context, client *control.Client, args []string) error {
 	}()
 	go func() {
 		served <- listen.Serve(ctx, l, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if _, err := app.FinishLogin.Call(r.Context(), client, r.URL.String()); err != nil {
+			if _, err := admin.FinishLogin.Call(r.Context(), client, r.URL.String()); err != nil {
 				http.Error(w, err.Error(), http.StatusBadRequest)
 				return
 			}
@@ -40,8 +40,8 @@ func login(ctx context.Context, client *control.Client, args []string) error {
 		}))
 	}()
 	go func() {
-		request := app.LoginRequest{Name: args[0], RedirectURL: "http://" + l.Addr().String() + "/callback"}
-		ended <- app.Login.Stream(ctx, client, request, func(address string) error {
+		request := admin.LoginRequest{Name: args[0], RedirectURL: "http://" + l.Addr().String() + "/callback"}
+		ended <- admin.Login.Stream(ctx, client, request, func(address string) error {
 			hint("Open this in any browser. If the page it ends at does not load, paste that page's address here.")
 			fmt.Println(harmless(address))
 			return nil
@@ -52,7 +52,7 @@ func login(ctx context.Context, client *control.Client, args []string) error {
 		case line, open := <-lines:
 			if !open {
 				lines = nil
-			} else if _, err := app.FinishLogin.Call(ctx, client, line); err != nil {
+			} else if _, err := admin.FinishLogin.Call(ctx, client, line); err != nil {
 				hint("%v", err)
 			}
 		case err := <-ended:

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
-	"github.com/parley/parley/internal/app"
 	"github.com/parley/parley/internal/base/text"
 )
 
@@ -20,7 +20,7 @@ func (c *cli) memoryCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			imported, err := app.ImportMemory.Call(ctx, client, app.MemoryFile{Person: person, Content: content})
+			imported, err := admin.ImportMemory.Call(ctx, client, admin.MemoryFile{Person: person, Content: content})
 			if err != nil {
 				return err
 			}

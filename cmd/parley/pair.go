@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
-	"github.com/parley/parley/internal/app"
 	"github.com/parley/parley/internal/store"
 )
 
@@ -16,7 +16,7 @@ func (c *cli) pairCommand() *cobra.Command {
 	var role string
 	var asJSON bool
 	approve := c.changing("approve CODE", "Let in whoever has this pairing code", func(ctx context.Context, client *control.Client, args []string) error {
-		identity, err := app.ApprovePairing.Call(ctx, client, app.Grant{To: args[0], Role: role})
+		identity, err := admin.ApprovePairing.Call(ctx, client, admin.Grant{To: args[0], Role: role})
 		if err == nil {
 			fmt.Printf("%s now has the role %s.\n", identity, role)
 		}
@@ -24,7 +24,7 @@ func (c *cli) pairCommand() *cobra.Command {
 	})
 	approve.Flags().StringVar(&role, "role", "member", "owner, member or guest")
 	list := c.reading("list", "List pairing requests, known people and who is blocked", func(ctx context.Context, client *control.Client, _ []string) error {
-		people, err := app.ListPeople.Call(ctx, client, control.None{})
+		people, err := admin.ListPeople.Call(ctx, client, control.None{})
 		switch {
 		case err != nil:
 			return err
@@ -42,7 +42,7 @@ func (c *cli) pairCommand() *cobra.Command {
 	})
 	return group("pair", "Manage who may talk to the bots", jsonFlag(list, &asJSON), approve,
 		c.changing("link A B", "Make two identities one person", func(ctx context.Context, client *control.Client, args []string) error {
-			linked, err := app.LinkPeople.Call(ctx, client, [2]string(args))
+			linked, err := admin.LinkPeople.Call(ctx, client, [2]string(args))
 			if err == nil {
 				fmt.Printf("%s and %s are now one person, %s.\n", args[0], args[1], linked.Person)
 			}
@@ -69,7 +69,7 @@ func standing(i store.Identity) string {
 }
 
 func revokePairing(ctx context.Context, client *control.Client, args []string) error {
-	revoked, err := app.RevokePairing.Call(ctx, client, args[0])
+	revoked, err := admin.RevokePairing.Call(ctx, client, args[0])
 	if err != nil {
 		return err
 	}
@@ -91,7 +91,7 @@ func revokePairing(ctx context.Context, client *control.Client, args []string) e
 }
 
 func unblock(ctx context.Context, client *control.Client, args []string) error {
-	identities, err := app.Unblock.Call(ctx, client, args[0])
+	identities, err := admin.Unblock.Call(ctx, client, args[0])
 	for _, i := range identities {
 		if i.Role == "" && i.ListedChat == "" {
 			fmt.Printf("%s is not blocked now, and has no role until let in again.\n", i.Identity)

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
-	"github.com/parley/parley/internal/app"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/toolcenter/schedule"
 )
@@ -16,7 +16,7 @@ func (c *cli) schedulesCommand() *cobra.Command {
 	var person string
 	var asJSON bool
 	list := c.reading("list", "List everyone's schedules", func(ctx context.Context, client *control.Client, _ []string) error {
-		jobs, err := app.ListSchedules.Call(ctx, client, person)
+		jobs, err := admin.ListSchedules.Call(ctx, client, person)
 		if err != nil {
 			return err
 		}
@@ -27,7 +27,7 @@ func (c *cli) schedulesCommand() *cobra.Command {
 	list.Flags().StringVar(&person, "person", "", "only this person's or identity's")
 	return group("schedules", "See and remove anyone's reminders and scheduled tasks", jsonFlag(list, &asJSON),
 		c.changing("remove ID", "Remove a schedule", func(ctx context.Context, client *control.Client, args []string) error {
-			_, err := app.RemoveSchedule.Call(ctx, client, args[0])
+			_, err := admin.RemoveSchedule.Call(ctx, client, args[0])
 			if err == nil {
 				hint("Removed %s.", args[0])
 			}

@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
-	"github.com/parley/parley/internal/app"
 	"github.com/parley/parley/internal/base/version"
 	"github.com/parley/parley/internal/config"
 )
@@ -43,10 +43,10 @@ func (c *cli) serveCommand(chatOnTerminal bool) *cobra.Command {
 	return cmd
 }
 
-func serve(ctx context.Context, o app.Options, withChat bool) (err error) {
+func serve(ctx context.Context, o admin.Options, withChat bool) (err error) {
 	muteStdout()
 	_, unwritten := config.WriteDefaults(filepath.Join(o.Dir, "config"))
-	a, err := app.Open(ctx, o, 2*time.Second) // a short command may be holding the directory
+	a, err := admin.Open(ctx, o, 2*time.Second) // a short command may be holding the directory
 	if err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func serve(ctx context.Context, o app.Options, withChat bool) (err error) {
 		hint("%s\n", strings.Join(lines, "\n"))
 	}
 	if withChat {
-		return chat(ctx, &control.Client{Dir: o.Dir}, app.AskRequest{Session: defaultSession})
+		return chat(ctx, &control.Client{Dir: o.Dir}, admin.AskRequest{Session: defaultSession})
 	}
 	<-ctx.Done()
 	slog.Info("stopping; running turns may finish first, and a second signal stops at once")
@@ -73,7 +73,7 @@ func serve(ctx context.Context, o app.Options, withChat bool) (err error) {
 }
 
 // welcome says what listens where, and what to do next.
-func welcome(s app.Status) []string {
+func welcome(s admin.Status) []string {
 	var bots []string
 	for _, c := range s.Connectors {
 		if strings.Contains(c.Name, ":") {

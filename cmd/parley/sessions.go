@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
-	"github.com/parley/parley/internal/app"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/sessions"
@@ -23,11 +23,11 @@ func (c *cli) sessionsCommand() *cobra.Command {
 		last   int
 	)
 	list := c.reading("list", "List conversations, the most recently opened first", func(ctx context.Context, client *control.Client, _ []string) error {
-		var all []app.Session
-		if err := app.ListSessions.Stream(ctx, client, query, collect(&all)); err != nil {
+		var all []admin.Session
+		if err := admin.ListSessions.Stream(ctx, client, query, collect(&all)); err != nil {
 			return err
 		}
-		return printList(all, asJSON, "NAME OWNER BYTES MODIFIED", func(s app.Session) []string {
+		return printList(all, asJSON, "NAME OWNER BYTES MODIFIED", func(s admin.Session) []string {
 			return []string{s.Name, cmp.Or(s.Owner, "-"), strconv.FormatInt(s.Bytes, 10), minute(s.Modified)}
 		})
 	})
@@ -35,18 +35,18 @@ func (c *cli) sessionsCommand() *cobra.Command {
 	list.Flags().StringVar(&query.Owner, "person", "", "only this person's")
 	list.Flags().IntVar(&query.Limit, "limit", 0, "at most this many")
 	show := c.reading("show SESSION", "Print a conversation", func(ctx context.Context, client *control.Client, args []string) error {
-		return showSession(ctx, client, app.ReadRequest{Session: args[0], Limit: max(last, 0)}, asJSON)
+		return showSession(ctx, client, admin.ReadRequest{Session: args[0], Limit: max(last, 0)}, asJSON)
 	})
 	show.Flags().IntVar(&last, "limit", 0, "only the last lines")
 	return group("sessions", "Read and delete conversations", jsonFlag(list, &asJSON), jsonFlag(show, &asJSON),
 		c.reading("export SESSION", "Print a conversation's JSONL log", func(ctx context.Context, client *control.Client, args []string) error {
-			return app.ExportSession.Stream(ctx, client, args[0], func(chunk []byte) error {
+			return admin.ExportSession.Stream(ctx, client, args[0], func(chunk []byte) error {
 				_, err := os.Stdout.Write(chunk)
 				return err
 			})
 		}),
 		c.changing("delete SESSION", "Delete a conversation and its workspace", func(ctx context.Context, client *control.Client, args []string) error {
-			name, err := app.DeleteSession.Call(ctx, client, args[0])
+			name, err := admin.DeleteSession.Call(ctx, client, args[0])
 			if err == nil {
 				hint("Deleted %s.", name)
 			}
@@ -54,10 +54,10 @@ func (c *cli) sessionsCommand() *cobra.Command {
 		}))
 }
 
-func showSession(ctx context.Context, client *control.Client, req app.ReadRequest, asJSON bool) error {
+func showSession(ctx context.Context, client *control.Client, req admin.ReadRequest, asJSON bool) error {
 	// Printing comes afterwards, since the server drops a reader that waits on a pager.
 	entries, damaged := []sessions.Entry{}, 0
-	err := app.ReadSession.Stream(ctx, client, req, func(line sessions.Line) error {
+	err := admin.ReadSession.Stream(ctx, client, req, func(line sessions.Line) error {
 		if line.Damaged {
 			damaged++
 		} else {

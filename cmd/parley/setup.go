@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
-	"github.com/parley/parley/internal/app"
 	"github.com/parley/parley/internal/config"
 )
 
@@ -22,9 +22,9 @@ import (
 type setup struct {
 	prompter
 	client   *control.Client
-	model    app.ModelChoice
-	telegram app.TelegramChoice
-	feishu   app.FeishuChoice
+	model    admin.ModelChoice
+	telegram admin.TelegramChoice
+	feishu   admin.FeishuChoice
 	byQR     bool
 }
 
@@ -32,11 +32,11 @@ func (c *cli) setupCommand() *cobra.Command {
 	var s setup
 	cmd := c.changing("setup", "Connect a model and a bot, checking each", func(ctx context.Context, client *control.Client, _ []string) error {
 		s.prompter, s.client = prompter{ctx, bufio.NewReader(os.Stdin)}, client
-		status, err := app.GetStatus.Call(ctx, client, control.None{})
+		status, err := admin.GetStatus.Call(ctx, client, control.None{})
 		if err != nil {
 			return err
 		}
-		if s.model == (app.ModelChoice{}) && s.telegram.BotToken+s.feishu.AppID == "" && !s.byQR {
+		if s.model == (admin.ModelChoice{}) && s.telegram.BotToken+s.feishu.AppID == "" && !s.byQR {
 			err = s.interview(status)
 		} else {
 			err = s.fromFlags()
@@ -72,7 +72,7 @@ func providers() []string {
 }
 
 func (s *setup) fromFlags() (err error) {
-	if s.model != (app.ModelChoice{}) {
+	if s.model != (admin.ModelChoice{}) {
 		s.model.Provider = cmp.Or(s.model.Provider, config.OpenAI)
 		err = s.saveModel()
 	}
@@ -85,7 +85,7 @@ func (s *setup) fromFlags() (err error) {
 	return err
 }
 
-func (s *setup) interview(status app.Status) error {
+func (s *setup) interview(status admin.Status) error {
 	change := "y"
 	var err error
 	if !status.Offline {
@@ -102,7 +102,7 @@ func (s *setup) interview(status app.Status) error {
 
 func (s *setup) askModel() (err error) {
 	hint("\nWhich provider? (agent-sdk is your claude command; openai-responses is OpenAI itself; openai is any compatible service.)")
-	s.model = app.ModelChoice{}
+	s.model = admin.ModelChoice{}
 	if s.model.Provider, err = s.choose("Provider", providers()); err != nil {
 		return err
 	}
@@ -113,7 +113,7 @@ func (s *setup) askModel() (err error) {
 		return err
 	}
 	hint("Checking...")
-	names, err := app.ListModels.Call(s.ctx, s.client, s.model)
+	names, err := admin.ListModels.Call(s.ctx, s.client, s.model)
 	if err == nil && len(names) == 0 {
 		s.model.Model, err = s.read("Model", false)
 	} else if err == nil {
@@ -128,7 +128,7 @@ func (s *setup) askModel() (err error) {
 // askBaseURL offers the saved address, so that Enter does not send one service's key to another.
 func (s *setup) askBaseURL() (string, error) {
 	usual := config.Presets[s.model.Provider].BaseURL
-	saved, err := app.SavedBaseURL.Call(s.ctx, s.client, s.model.Provider)
+	saved, err := admin.SavedBaseURL.Call(s.ctx, s.client, s.model.Provider)
 	if varies := s.model.Provider == config.OpenAI || strings.HasPrefix(usual, "http://"); err != nil || saved == "" && !varies {
 		return "", err
 	}
@@ -138,7 +138,7 @@ func (s *setup) askBaseURL() (string, error) {
 
 func (s *setup) saveModel() error {
 	hint("Asking the model for one word...")
-	_, err := app.SetModel.Call(s.ctx, s.client, s.model)
+	_, err := admin.SetModel.Call(s.ctx, s.client, s.model)
 	if err == nil {
 		fmt.Println("The model answers, and is saved.")
 	}
@@ -179,7 +179,7 @@ const joinAsOwner = "There is an owner already. If this bot answers you with a p
 
 func (s *setup) saveTelegram() error {
 	hint("Checking the token...")
-	bot, err := app.SetTelegram.Call(s.ctx, s.client, s.telegram)
+	bot, err := admin.SetTelegram.Call(s.ctx, s.client, s.telegram)
 	if err != nil {
 		return err
 	}
@@ -197,7 +197,7 @@ func (s *setup) saveFeishu() error {
 			return fmt.Errorf("no app was created: %w", err)
 		}
 	}
-	bot, err := app.SetFeishu.Call(s.ctx, s.client, s.feishu)
+	bot, err := admin.SetFeishu.Call(s.ctx, s.client, s.feishu)
 	if err != nil {
 		return err
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/parley/parley/connectors"
+	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
-	"github.com/parley/parley/internal/app"
 	"github.com/parley/parley/internal/health"
 )
 
@@ -17,7 +17,7 @@ func (c *cli) statusCommand() *cobra.Command {
 	var asJSON bool
 	return jsonFlag(c.reading("status", "Show the running server's connectors and queue, and what is stuck or failing", func(ctx context.Context, client *control.Client, _ []string) error {
 		client.Start = nil
-		s, err := app.GetStatus.Call(ctx, client, control.None{})
+		s, err := admin.GetStatus.Call(ctx, client, control.None{})
 		if errors.Is(err, control.ErrNoServer) {
 			return errors.Join(err, printStoredTroubles(ctx, client.Dir, asJSON))
 		} else if err != nil {
@@ -39,9 +39,9 @@ func (c *cli) statusCommand() *cobra.Command {
 }
 
 func printStoredTroubles(ctx context.Context, dir string, asJSON bool) error {
-	troubles := app.StoredTroubles(ctx, dir)
+	troubles := admin.StoredTroubles(ctx, dir)
 	if asJSON && len(troubles) > 0 {
-		return printJSON(app.Status{Dir: dir, Connectors: []connectors.Status{}, Troubles: troubles})
+		return printJSON(admin.Status{Dir: dir, Connectors: []connectors.Status{}, Troubles: troubles})
 	}
 	printTroubles(troubles)
 	return nil

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
-	"github.com/parley/parley/internal/app"
 	"github.com/parley/parley/internal/store"
 )
 
@@ -15,7 +15,7 @@ func (c *cli) tokenCommand() *cobra.Command {
 	var role string
 	var asJSON, newPerson bool
 	create := c.changing("create NAME", "Make a token and print it", func(ctx context.Context, client *control.Client, args []string) error {
-		token, err := app.CreateToken.Call(ctx, client, app.TokenRequest{Name: args[0], Role: role, NewPerson: newPerson})
+		token, err := admin.CreateToken.Call(ctx, client, admin.TokenRequest{Name: args[0], Role: role, NewPerson: newPerson})
 		if err != nil {
 			return err
 		}
@@ -33,7 +33,7 @@ func (c *cli) tokenCommand() *cobra.Command {
 	create.Flags().BoolVar(&newPerson, "new-person", false, "inherit nothing from a revoked token of this name")
 	return group("token", "Manage the tokens of MCP clients", create,
 		jsonFlag(c.reading("list", "List the tokens", func(ctx context.Context, client *control.Client, _ []string) error {
-			tokens, err := app.ListTokens.Call(ctx, client, control.None{})
+			tokens, err := admin.ListTokens.Call(ctx, client, control.None{})
 			if err != nil {
 				return err
 			}
@@ -42,7 +42,7 @@ func (c *cli) tokenCommand() *cobra.Command {
 			})
 		}), &asJSON),
 		c.changing("revoke NAME", "End a token at once", func(ctx context.Context, client *control.Client, args []string) error {
-			_, err := app.RevokeToken.Call(ctx, client, args[0])
+			_, err := admin.RevokeToken.Call(ctx, client, args[0])
 			if err == nil {
 				hint("Revoked %s.", args[0])
 			}

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
-	"github.com/parley/parley/internal/app"
 	"github.com/parley/parley/internal/store"
 )
 
@@ -16,7 +16,7 @@ func (c *cli) usageCommand() *cobra.Command {
 	var asJSON bool
 	var query store.UsageQuery
 	cmd := c.reading("usage", "Sum the tokens used", func(ctx context.Context, client *control.Client, _ []string) error {
-		sums, err := app.ReadUsage.Call(ctx, client, query)
+		sums, err := admin.ReadUsage.Call(ctx, client, query)
 		if err != nil {
 			return err
 		}

@@ -1,5 +1,5 @@
-// Package app wires Parley together.
-package app
+// Package admin wires Parley together.
+package admin
 
 import (
 	"context"
