@@ -13,6 +13,7 @@ import (
 	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/backup"
 	"github.com/parley/parley/internal/admin/control"
+	"github.com/parley/parley/internal/app"
 	"github.com/parley/parley/internal/base/durable"
 )
 
@@ -75,7 +76,7 @@ func (c *cli) restoreCommand() *cobra.Command {
 			defer from.Close()
 		}
 		hint("Unpacking...")
-		lock := func() (func() error, error) { return admin.Lock(ctx, client.Dir, time.Second) }
+		lock := func() (func() error, error) { return app.Lock(ctx, client.Dir, time.Second) }
 		if err = backup.Restore(interruptible{ctx, from}, client.Dir, lock); err == nil {
 			hint("Restored. Stop the original first if it still runs: two copies would compete for the same bots.\n%s", checkAccess)
 		}

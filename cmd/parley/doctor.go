@@ -10,6 +10,7 @@ import (
 
 	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
+	"github.com/parley/parley/internal/app"
 	"github.com/parley/parley/internal/health"
 	"github.com/parley/parley/internal/store"
 )
@@ -63,7 +64,7 @@ func (c *cli) acceptDatabase(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := admin.AcceptDatabase(ctx, o); err != nil {
+	if err := app.AcceptDatabase(ctx, o); err != nil {
 		return err
 	}
 	hint("The database is accepted as it is. %s", checkAccess)

@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
+	"github.com/parley/parley/internal/app"
 )
 
 // errReported fails a command that has already said why.
@@ -54,9 +54,9 @@ func rootCommand() *cobra.Command {
 	return root
 }
 
-func (c *cli) options() (admin.Options, error) {
-	dir, err := admin.DataDir(c.data, os.LookupEnv)
-	return admin.Options{Dir: dir, Env: os.LookupEnv, Log: os.Stderr, LogLevel: c.logLevel}, err
+func (c *cli) options() (app.Options, error) {
+	dir, err := app.DataDir(c.data, os.LookupEnv)
+	return app.Options{Dir: dir, Env: os.LookupEnv, Log: os.Stderr, LogLevel: c.logLevel}, err
 }
 
 // An action is a command's work, given a client of the data directory.
@@ -70,7 +70,7 @@ func (c *cli) reading(use, short string, do action) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		client, release := admin.Connect(o)
+		client, release := app.Connect(o)
 		err = do(cmd.Context(), client, args)
 		return errors.Join(err, release())
 	}}

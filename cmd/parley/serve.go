@@ -15,6 +15,7 @@ import (
 
 	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
+	"github.com/parley/parley/internal/app"
 	"github.com/parley/parley/internal/base/version"
 	"github.com/parley/parley/internal/config"
 )
@@ -33,7 +34,8 @@ func (c *cli) serveCommand(chatOnTerminal bool) *cobra.Command {
 		if o.LogLevel.UnmarshalText([]byte(cmp.Or(level, "info"))) != nil {
 			return fmt.Errorf("%q is not a log level; use debug, info, warn or error", level)
 		}
-		if o.LogJSON = format == "json"; !o.LogJSON && format != "text" {
+		o.LogJSON = format == "json"
+		if !o.LogJSON && format != "text" {
 			return fmt.Errorf("%q is not a log format; use text or json", format)
 		}
 		return serve(cmd.Context(), o, withChat)
@@ -43,22 +45,23 @@ func (c *cli) serveCommand(chatOnTerminal bool) *cobra.Command {
 	return cmd
 }
 
-func serve(ctx context.Context, o admin.Options, withChat bool) (err error) {
+func serve(ctx context.Context, o app.Options, withChat bool) (err error) {
 	muteStdout()
 	_, unwritten := config.WriteDefaults(filepath.Join(o.Dir, "config"))
-	a, err := admin.Open(ctx, o, 2*time.Second) // a short command may be holding the directory
+	a, err := app.Open(ctx, o, 2*time.Second) // a short command may be holding the directory
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, a.Close(context.WithoutCancel(ctx))) }()
-	if a.Serve(); unwritten != nil {
+	a.Serve()
+	if unwritten != nil {
 		slog.Warn("the default config files could not be written", "err", unwritten)
 	}
-	status, err := a.Status(ctx)
+	status, err := a.Admin().Overview.Status(ctx)
 	if err != nil {
 		return err
 	}
-	status.URLs.Web, _ = a.ConsoleLink() // there is none if the console is off
+	status.URLs.Web, _ = a.Admin().SignIn.Link() // there is none if the console is off
 	if lines := welcome(status); o.LogJSON {
 		slog.Info("started", "summary", lines)
 	} else {

@@ -14,10 +14,15 @@ import (
 	"rsc.io/qr"
 
 	"github.com/parley/parley/connectors/feishu"
+	"github.com/parley/parley/internal/admin"
+	"github.com/parley/parley/internal/config"
 	feishutools "github.com/parley/parley/toolcenter/feishu"
 )
 
-func (s *setup) createFeishuApp() error {
+var feishuByQR = botMaker{platform: config.FeishuPlatform.Name, menu: "Feishu or Lark: create an app by QR code",
+	flag: "feishu-qr", help: "create a Feishu or Lark app by QR code", create: (*setup).createFeishuApp}
+
+func (s *setup) createFeishuApp(choice *admin.BotChoice) error {
 	ctx, cancel := context.WithTimeout(s.ctx, 15*time.Minute)
 	defer cancel()
 	picture := filepath.Join(s.client.Dir, "feishu-qr.png")
@@ -33,18 +38,22 @@ func (s *setup) createFeishuApp() error {
 			hint("Open this link, or scan the code with Feishu or Lark:\n%s\n%s\nWaiting...", code.URL, showCode(code.URL, picture))
 		},
 	}
-	custom := strings.Contains(s.feishu.Domain, "://")
+	domain := choice.Values["domain"]
+	custom := strings.Contains(domain, "://")
 	if custom {
-		options.Domain, options.LarkDomain = s.feishu.Domain, s.feishu.Domain
+		options.Domain, options.LarkDomain = domain, domain
 	}
 	muteStdout()
 	made, err := registration.RegisterApp(ctx, options)
-	if os.Stdout = stdout; err != nil {
+	os.Stdout = stdout
+	if err != nil {
 		return err
 	}
-	if s.feishu.AppID, s.feishu.AppSecret = made.ClientID, made.ClientSecret; made.UserInfo != nil {
-		if s.feishu.Owners = []string{made.UserInfo.OpenID}; !custom {
-			s.feishu.Domain = cmp.Or(made.UserInfo.TenantBrand, "feishu")
+	choice.Values["appId"], choice.Values["appSecret"] = made.ClientID, made.ClientSecret
+	if made.UserInfo != nil {
+		choice.Owner = &made.UserInfo.OpenID
+		if !custom {
+			choice.Values["domain"] = cmp.Or(made.UserInfo.TenantBrand, "feishu")
 		}
 	}
 	return nil

@@ -80,7 +80,8 @@ func (c *Console) connectorRows() (rows []connectorRow) {
 	}
 	doc, _ := c.options.Admin.Document(config.ConnectorsFile) // a broken file is listed among the problems
 	all := c.options.Admin.Config().Connectors.Listed
-	for _, kind := range []string{"telegram", "feishu"} {
+	for _, platform := range config.Platforms {
+		kind := platform.Name
 		var list []json.RawMessage
 		isList := json.Unmarshal(doc.Get(kind), &list) == nil && list != nil
 		for i, name := range slices.DeleteFunc(slices.Clone(all), func(name string) bool { return !strings.HasPrefix(name, kind+":") }) {
@@ -88,7 +89,7 @@ func (c *Console) connectorRows() (rows []connectorRow) {
 			if isList {
 				path += "/" + strconv.Itoa(i)
 			}
-			add(map[string]string{"telegram": "Telegram", "feishu": "Feishu"}[kind], name, path)
+			add(platform.Title, name, path)
 		}
 	}
 	add("MCP tools", "mcp", "mcp")

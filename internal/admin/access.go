@@ -14,11 +14,25 @@ import (
 	"github.com/parley/parley/internal/base/durable"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/mcpserver"
 	"github.com/parley/parley/toolcenter"
+	"github.com/parley/parley/toolcenter/mcpclient"
+	"github.com/parley/parley/toolcenter/workspace"
 )
+
+// Access lets people and tokens in, and takes that back.
+type Access struct {
+	Config     *config.Live
+	People     *people.People
+	Store      *store.Store
+	Servers    *mcpclient.Manager
+	Workspaces workspace.Dir
+	// Post queues a message for a chat.
+	Post func(context.Context, toolcenter.Caller, agent.Reply) error
+}
 
 // A Grant gives a role to a pairing code.
 type Grant struct{ To, Role string }
@@ -35,7 +49,8 @@ type NewToken struct {
 	URLs URLs
 }
 
-func (a *App) createToken(ctx context.Context, in TokenRequest) (NewToken, error) {
+// CreateToken makes a token.
+func (a Access) CreateToken(ctx context.Context, in TokenRequest) (NewToken, error) {
 	role, err := people.ParseRole(in.Role)
 	if err != nil {
 		return NewToken{}, err
@@ -46,26 +61,34 @@ func (a *App) createToken(ctx context.Context, in TokenRequest) (NewToken, error
 			return a.moveWorkspace(ctx, mcpserver.Workspace(identity), mcpserver.Workspace(former))
 		}
 	}
-	token, err := a.people.CreateToken(ctx, in.Name, role, handOver)
-	return NewToken{token, a.urls()}, err
+	token, err := a.People.CreateToken(ctx, in.Name, role, handOver)
+	return NewToken{token, urlsOf(a.Config.Load().Connectors)}, err
+}
+
+func (a Access) listTokens(ctx context.Context, _ control.None) ([]store.Token, error) {
+	return a.Store.Tokens(ctx)
+}
+
+func (a Access) revokeToken(ctx context.Context, name string) (control.None, error) {
+	return control.None{}, a.People.RevokeToken(ctx, name)
 }
 
 // moveWorkspace gives a conversation's files to another, and drops the servers that it added.
-func (a *App) moveWorkspace(ctx context.Context, from, to string) error {
-	err := durable.Rename(filepath.Join(string(a.workspaces), from), filepath.Join(string(a.workspaces), to))
+func (a Access) moveWorkspace(ctx context.Context, from, to string) error {
+	err := durable.Rename(filepath.Join(string(a.Workspaces), from), filepath.Join(string(a.Workspaces), to))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return a.servers.Forget(ctx, from)
+	return a.Servers.Forget(ctx, from)
 }
 
-// linkPeople returns the person that the two now are, and whether they are blocked.
-func (a *App) linkPeople(ctx context.Context, refs [2]string) (store.Identity, error) {
-	person, err := a.people.Link(ctx, refs[0], refs[1])
+// LinkPeople returns the person that the two now are, and whether they are blocked.
+func (a Access) LinkPeople(ctx context.Context, refs [2]string) (store.Identity, error) {
+	person, err := a.People.Link(ctx, refs[0], refs[1])
 	if err != nil {
 		return store.Identity{}, err
 	}
-	linked, err := a.people.Find(ctx, person)
+	linked, err := a.People.Find(ctx, person)
 	return store.Identity{Person: person, Blocked: slices.ContainsFunc(linked, func(k store.Identity) bool { return k.Blocked })}, err
 }
 
@@ -75,34 +98,39 @@ type People struct {
 	Identities []store.Identity `json:"identities"`
 }
 
-func (a *App) listPeople(ctx context.Context, _ control.None) (p People, err error) {
-	if p.Waiting, err = a.store.Pairings(ctx); err == nil {
-		p.Identities, err = a.people.List(ctx)
+// ListPeople returns those who wait, and those who are known.
+func (a Access) ListPeople(ctx context.Context, _ control.None) (p People, err error) {
+	p.Waiting, err = a.Store.Pairings(ctx)
+	if err == nil {
+		p.Identities, err = a.People.List(ctx)
 	}
 	return p, err
 }
 
-func (a *App) approvePairing(ctx context.Context, g Grant) (identity string, err error) {
+// ApprovePairing settles a pairing request, and returns whose it was.
+func (a Access) ApprovePairing(ctx context.Context, g Grant) (identity string, err error) {
 	c, err := a.settlePairing(ctx, g)
 	return c.Identity, err
 }
 
 // settlePairing lets a stranger in and tells them, or turns them down if the role is "deny".
-func (a *App) settlePairing(ctx context.Context, g Grant) (c toolcenter.Caller, err error) {
+func (a Access) settlePairing(ctx context.Context, g Grant) (c toolcenter.Caller, err error) {
 	var role toolcenter.Role
 	if g.Role != "deny" {
-		if role, err = people.ParseRole(g.Role); err != nil {
+		role, err = people.ParseRole(g.Role)
+		if err != nil {
 			return c, err
 		}
 	}
-	if c, err = a.people.SettlePairing(ctx, g.To, role); err != nil || role == "" {
+	c, err = a.People.SettlePairing(ctx, g.To, role)
+	if err != nil || role == "" {
 		return c, err
 	}
-	return c, a.agent.Post(ctx, c, agent.Reply{Text: words.Welcome.In(c.Language, role)})
+	return c, a.Post(ctx, c, agent.Reply{Text: words.Welcome.In(c.Language, role)})
 }
 
-// pairCommand is "/pair CODE [ROLE|deny]", which the buttons of a pairing request run.
-func (a *App) pairCommand() agent.Command {
+// PairCommand is "/pair CODE [ROLE|deny]", which the buttons of a pairing request run.
+func (a Access) PairCommand() agent.Command {
 	return agent.Command{Name: "pair", Least: toolcenter.Owner, Run: func(ctx context.Context, owner toolcenter.Caller, args string) (string, error) {
 		code, role, _ := strings.Cut(args, " ")
 		c, err := a.settlePairing(ctx, Grant{code, cmp.Or(strings.TrimSpace(role), string(toolcenter.Member))})
@@ -117,80 +145,14 @@ func (a *App) pairCommand() agent.Command {
 	}}
 }
 
-func (a *App) listQuestions(ctx context.Context, watch bool, send func(agent.Question) error) error {
-	var changed <-chan struct{}
-	if watch {
-		var stop func()
-		changed, stop = a.agent.WatchQuestions()
-		defer stop()
-		if err := send(agent.Question{}); err != nil { // says that we are listening
-			return err
-		}
-	}
-	for sent := map[string]bool{}; ; {
-		open := map[string]bool{}
-		for _, q := range a.agent.Questions() {
-			if open[q.ID] = true; q.ForOwners && !sent[q.ID] {
-				if err := send(q); err != nil {
-					return err
-				}
-			}
-		}
-		if sent = open; !watch {
-			return nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return nil
-		case <-a.ctx.Done():
-			return errors.New("the server has stopped")
-		}
-	}
-}
-
-// answerQuestion runs "/approve ID" or "/deny ID" as the operator.
-func (a *App) answerQuestion(ctx context.Context, command string) (string, error) {
-	operator, err := a.people.Local(ctx)
-	if err != nil {
-		return "", err
-	}
-	return a.agent.Command(ctx, operator, command)
-}
-
 // personOf turns what someone typed for a person into their id. Nothing stays nothing.
-func (a *App) personOf(ctx context.Context, ref string) (string, error) {
+func personOf(ctx context.Context, known *people.People, ref string) (string, error) {
 	if ref == "" {
 		return "", nil
 	}
-	found, err := a.people.Find(ctx, ref)
+	found, err := known.Find(ctx, ref)
 	if err != nil {
 		return "", err
 	}
 	return found[0].Person, nil
-}
-
-func (a *App) readAudit(ctx context.Context, q store.AuditQuery) (_ []store.AuditRecord, err error) {
-	if q.Person, err = a.personOf(ctx, q.Person); err != nil {
-		return nil, err
-	}
-	return a.store.Audit(ctx, q)
-}
-
-func (a *App) readUsage(ctx context.Context, q store.UsageQuery) (sums []store.UsageSum, err error) {
-	if q.Person, err = a.personOf(ctx, q.Person); err != nil {
-		return nil, err
-	}
-	if sums, err = a.store.Usage(ctx, q); err != nil || q.By != "person" {
-		return sums, err
-	}
-	known, err := a.people.List(ctx)
-	for i, sum := range sums {
-		for _, k := range known {
-			if k.Person == sum.Key {
-				sums[i].Identities = append(sums[i].Identities, k.Identity)
-			}
-		}
-	}
-	return sums, err
 }

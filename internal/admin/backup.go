@@ -22,22 +22,22 @@ type BackupPart struct {
 	Warning string `json:",omitempty"`
 }
 
-func (a *App) backup(ctx context.Context, _ control.None, send func(BackupPart) error) error {
-	scratch, err := os.MkdirTemp(a.options.Dir, ".backup")
+func (d Disk) backup(ctx context.Context, _ control.None, send func(BackupPart) error) error {
+	scratch, err := os.MkdirTemp(d.Dir, ".backup")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	snapshot := filepath.Join(scratch, databaseName)
-	if err := a.store.Snapshot(ctx, snapshot); errors.As(err, new(*store.Fault)) {
+	snapshot := filepath.Join(scratch, DatabaseName)
+	if err := d.Store.Snapshot(ctx, snapshot); errors.As(err, new(*store.Fault)) {
 		return err
 	} else if err != nil {
-		return fmt.Errorf("the database could not be copied within %s, which needs room for it: %w", a.options.Dir, err)
+		return fmt.Errorf("the database could not be copied within %s, which needs room for it: %w", d.Dir, err)
 	}
 	chunks := bufio.NewWriterSize(sender(func(data []byte) error { return send(BackupPart{Data: data}) }), 256<<10)
 	warn := func(warning string) { _ = send(BackupPart{Warning: warning}) } // the next chunk would fail too
-	if fault := a.store.Verify(ctx); fault != nil {
+	if fault := d.Store.Verify(ctx); fault != nil {
 		warn("this backup has the whole database, but " + fault.Error())
 	}
-	return errors.Join(backup.Write(chunks, a.options.Dir, snapshot, warn), chunks.Flush())
+	return errors.Join(backup.Write(chunks, d.Dir, snapshot, warn), chunks.Flush())
 }

@@ -2,39 +2,64 @@ package admin
 
 import (
 	"context"
+	"log/slog"
+	"time"
 
+	"github.com/parley/parley/internal/proc/container"
+	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/internal/transport/outbound"
 )
 
-// noteContainer makes sure that a sweep follows, in this run or the next.
-func (a *App) noteContainer() {
-	if err := a.store.SetSetting(a.ctx, containersKey, "yes"); err != nil {
-		a.logger.Warn("a container could not be noted for the sweep", "err", err)
+const (
+	// containersKey is set while there may be containers of ours.
+	containersKey = "containers"
+	sweepEvery    = 5 * time.Minute
+)
+
+// A Sweeper removes the containers that nothing uses any more.
+type Sweeper struct {
+	Store  *store.Store
+	Engine *container.Engine
+	Logger *slog.Logger
+	// made wakes the sweep.
+	made chan struct{}
+}
+
+// NewSweeper returns a sweeper that is not yet running.
+func NewSweeper(s *store.Store, engine *container.Engine, logger *slog.Logger) *Sweeper {
+	return &Sweeper{Store: s, Engine: engine, Logger: logger, made: make(chan struct{}, 1)}
+}
+
+// Note makes sure that a sweep follows, in this run or the next.
+func (s *Sweeper) Note(ctx context.Context) {
+	if err := s.Store.SetSetting(ctx, containersKey, "yes"); err != nil {
+		s.Logger.Warn("a container could not be noted for the sweep", "err", err)
 	}
 	select {
-	case a.containerMade <- struct{}{}:
+	case s.made <- struct{}{}:
 	default:
 	}
 }
 
-// sweep removes orphaned containers, and sleeps while there are none to look after.
-func (a *App) sweep(ctx context.Context) error {
-	noted, err := a.store.Setting(ctx, containersKey)
+// Run removes the containers that keeps does not claim, and sleeps while there are none to look after.
+func (s *Sweeper) Run(ctx context.Context, keeps func(label string) bool) error {
+	noted, err := s.Store.Setting(ctx, containersKey)
 	for due := noted != ""; err == nil; due = outbound.Sleep(ctx, sweepEvery) {
-		left, sweepErr := 0, error(nil)
+		var left int
+		var sweepErr error
 		if due {
-			left, sweepErr = a.engine.Sweep(ctx, a.servers.Keeps)
+			left, sweepErr = s.Engine.Sweep(ctx, keeps)
 		}
 		if sweepErr != nil && ctx.Err() == nil {
-			a.logger.Warn("containers could not be swept", "err", sweepErr)
+			s.Logger.Warn("containers could not be swept", "err", sweepErr)
 		} else if left > 0 && ctx.Err() == nil {
 			continue
-		} else if due && ctx.Err() == nil && len(a.containerMade) == 0 {
-			err = a.store.SetSetting(ctx, containersKey, "")
+		} else if due && ctx.Err() == nil && len(s.made) == 0 {
+			err = s.Store.SetSetting(ctx, containersKey, "")
 		}
 		select {
-		case <-a.containerMade:
-			a.store.NoteSetting(containersKey, "yes")
+		case <-s.made:
+			s.Store.NoteSetting(containersKey, "yes")
 		case <-ctx.Done():
 			return nil
 		}

@@ -6,18 +6,26 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/parley/parley/connectors"
+	"github.com/parley/parley/connectors/platforms"
 	"github.com/parley/parley/internal/admin/control"
+	"github.com/parley/parley/internal/admin/policy"
 	"github.com/parley/parley/internal/base/durable"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/health"
+	"github.com/parley/parley/internal/history"
+	"github.com/parley/parley/internal/people"
+	"github.com/parley/parley/internal/proc/container"
 	"github.com/parley/parley/internal/proc/sandbox"
 	"github.com/parley/parley/internal/transport/listen"
+	"github.com/parley/parley/toolcenter/mcpclient"
+	"github.com/parley/parley/toolcenter/skills"
 )
 
 // RunChecks streams the doctor's findings. They are made in the server's own
@@ -39,56 +47,78 @@ type Check struct {
 	Fix    string `json:"fix,omitempty"`
 }
 
-type doctor struct {
-	*App
+// A Doctor checks everything, and says how to mend what is wrong.
+type Doctor struct {
+	Dir       string
+	Config    *config.Live
+	Monitor   Monitor
+	Policy    policy.Policy
+	Prober    Prober
+	Platforms *platforms.Set
+	Servers   *mcpclient.Manager
+	Skills    *skills.Library
+	History   *history.Index
+	People    *people.People
+	Sandbox   func() *sandbox.Sandbox
+	Engine    *container.Engine
+}
+
+// A checkup is one run of the doctor.
+type checkup struct {
+	Doctor
 	ctx      context.Context
-	config   *config.Config
+	settings *config.Config
 	troubles []health.Trouble
 	report   func(Check)
 }
 
+func (c checkup) path(name ...string) string {
+	return filepath.Join(append([]string{c.Dir}, name...)...)
+}
+
 // judge reports a failure with its fix, or else that all is well.
-func (d doctor) judge(name, well string, err error, fix string) {
+func (c checkup) judge(name, well string, err error, fix string) {
 	if err != nil {
-		d.report(Check{name, CheckFailed, err.Error(), fix})
+		c.report(Check{name, CheckFailed, err.Error(), fix})
 	} else {
-		d.report(Check{name, CheckOK, well, ""})
+		c.report(Check{name, CheckOK, well, ""})
 	}
 }
 
-func (a *App) runChecks(ctx context.Context, _ control.None, send func(Check) error) error {
-	a.reload()
-	d := doctor{a, ctx, a.config.Load(), a.troubles(ctx), func(c Check) {
-		c.Detail = a.redactor.Redact(c.Detail)
-		_ = send(c) // a command that has gone ends the context
+func (d Doctor) runChecks(ctx context.Context, _ control.None, send func(Check) error) error {
+	d.Config.Reload()
+	c := checkup{d, ctx, d.Config.Load(), d.Monitor.Troubles(ctx), func(check Check) {
+		check.Detail = d.Monitor.Redactor.Redact(check.Detail)
+		_ = send(check) // a command that has gone ends the context
 	}}
-	for _, check := range []func(){d.checkConfig, d.checkFiles, d.checkDatabase, d.checkPorts, d.checkOutbox, d.checkModels, d.checkBots, d.checkServers, d.checkConfinement} {
-		if check(); ctx.Err() != nil {
+	for _, check := range []func(){c.checkConfig, c.checkFiles, c.checkDatabase, c.checkPorts, c.checkOutbox, c.checkModels, c.checkBots, c.checkServers, c.checkConfinement} {
+		check()
+		if ctx.Err() != nil {
 			break
 		}
 	}
 	return ctx.Err()
 }
 
-func (d doctor) checkConfig() {
-	problems := d.configProblems()
+func (c checkup) checkConfig() {
+	problems := c.Config.Problems()
 	for _, problem := range problems {
-		d.report(Check{"config", CheckFailed, problem, "Mend the file; saving applies it."})
+		c.report(Check{"config", CheckFailed, problem, "Mend the file; saving applies it."})
 	}
-	_, skipped := d.skills.All()
-	for _, warning := range slices.Concat(Warnings(*d.config, d.path("config")), d.idleRules(d.ctx), d.config.MCP.Notes, skipped) {
-		d.report(Check{"config", CheckWarn, warning, ""})
+	_, skipped := c.Skills.All()
+	for _, warning := range slices.Concat(c.settings.Warnings(c.path("config")), c.Policy.Idle(c.ctx), c.settings.MCP.Notes, skipped) {
+		c.report(Check{"config", CheckWarn, warning, ""})
 	}
 	if len(problems) == 0 {
-		d.report(Check{"config", CheckOK, d.path("config"), ""})
+		c.report(Check{"config", CheckOK, c.path("config"), ""})
 	}
 }
 
-func (d doctor) checkFiles() {
+func (c checkup) checkFiles() {
 	var open []string
-	paths := []string{d.path(), d.path(databaseName), d.path("secret.key"), d.path("sessions"), d.path("workspaces")}
+	paths := []string{c.path(), c.path(DatabaseName), c.path("secret.key"), c.path("sessions"), c.path("workspaces")}
 	for _, file := range config.Files {
-		paths = append(paths, d.configPath(file))
+		paths = append(paths, c.Config.Path(file))
 	}
 	for _, path := range paths {
 		if stat, err := os.Stat(path); err == nil && stat.Mode().Perm()&0o077 != 0 && runtime.GOOS != "windows" {
@@ -97,90 +127,84 @@ func (d doctor) checkFiles() {
 	}
 	check := Check{"file modes", CheckOK, "private", ""}
 	if len(open) > 0 {
-		check = Check{check.Name, CheckWarn, "open to other users: " + strings.Join(open, ", "), "Run: chmod -R go-rwx " + d.path()}
+		check = Check{check.Name, CheckWarn, "open to other users: " + strings.Join(open, ", "), "Run: chmod -R go-rwx " + c.path()}
 	}
-	if len(open) > 1 && open[0] == d.path() { // and nothing above keeps them out
+	if len(open) > 1 && open[0] == c.path() { // and nothing above keeps them out
 		check.Status = CheckFailed
 	}
-	d.report(check)
+	c.report(check)
 
 	const least = 200 << 20
-	free, err := durable.Free(d.path())
+	free, err := durable.Free(c.path())
 	if err == nil && free < least {
 		err = fmt.Errorf("only %d MiB are free", free>>20)
 	}
-	d.judge("disk", fmt.Sprintf("%d MiB free", free>>20), err, "Free some space; no message is accepted while the disk is full.")
-}
-
-// blameDisk names a full disk, which SQLite may report as any I/O error.
-func (a *App) blameDisk(err error) error {
-	if free, unknown := durable.Free(a.path()); unknown == nil && free < 1<<20 {
-		return fmt.Errorf("the disk that holds %s is full; free some space (%w)", a.path(), err)
-	}
-	return err
+	c.judge("disk", fmt.Sprintf("%d MiB free", free>>20), err, "Free some space; no message is accepted while the disk is full.")
 }
 
 // reportTroubles reports those of one part, or else that all is well.
-func (d doctor) reportTroubles(part, well string) {
+func (c checkup) reportTroubles(part, well string) {
 	found := false
-	for _, t := range d.troubles {
+	for _, t := range c.troubles {
 		if t.Part == part {
 			found = true
-			d.report(Check{part, CheckFailed, t.Summary, t.Fix})
+			c.report(Check{part, CheckFailed, t.Summary, t.Fix})
 		}
 	}
 	if !found {
-		d.report(Check{part, CheckOK, well, ""})
+		c.report(Check{part, CheckOK, well, ""})
 	}
 }
 
-func (d doctor) checkOutbox() { d.reportTroubles(health.Outbox, "no reply is stuck") }
+func (c checkup) checkOutbox() { c.reportTroubles(health.Outbox, "no reply is stuck") }
 
-func (d doctor) checkDatabase() {
-	d.reportTroubles(health.Database, d.path(databaseName))
-	if names, err := d.unclaimedSessions(d.ctx); err != nil {
-		d.report(Check{"sessions", CheckFailed, err.Error(), "Check the disk, and the folder " + d.path("sessions")})
+func (c checkup) checkDatabase() {
+	c.reportTroubles(health.Database, c.path(DatabaseName))
+	if names, err := unclaimedSessions(c.ctx, c.History, c.People); err != nil {
+		c.report(Check{"sessions", CheckFailed, err.Error(), "Check the disk, and the folder " + c.path("sessions")})
 	} else if len(names) > 0 {
-		d.report(Check{"sessions", CheckWarn, fmt.Sprintf("the database does not know the owners of %s, such as %s, so `parley forget` cannot find them",
+		c.report(Check{"sessions", CheckWarn, fmt.Sprintf("the database does not know the owners of %s, such as %s, so `parley forget` cannot find them",
 			text.Count(len(names), "private conversation"), names[0]), "If parley.db was lost or replaced, put it back. Otherwise remove them with: parley sessions delete NAME"})
 	}
 }
 
 // checkCalls reports a model's failures in real turns. That it answers the
 // doctor ends an outage or a denial, but not its refusal of real prompts.
-func (d doctor) checkCalls(name string, answers bool) {
+func (c checkup) checkCalls(name string, answers bool) {
 	const unluckyRefusals = 2 // one person's message can cause this many
-	for _, t := range d.troubles {
+	for _, t := range c.troubles {
 		if t.Part != health.Model || t.Name != name {
 			continue
 		}
 		check := Check{"model " + name, CheckFailed, t.Summary, t.Fix}
 		switch {
 		case answers && t.Cause != health.Refused:
-			d.store.NoteModelWorks(name)
+			c.Monitor.Store.NoteModelWorks(name)
 			check = Check{check.Name, CheckWarn, "until this check, " + t.Summary, ""}
 		case answers && t.Count <= unluckyRefusals:
 			check.Status = CheckWarn
 		}
-		d.report(check)
+		c.report(check)
 	}
 }
 
-func (d doctor) checkPorts() {
-	if d.serving.Load() {
-		for _, s := range d.supervisor.Statuses() {
+func (c checkup) checkPorts() {
+	if c.Monitor.Serving() {
+		for _, s := range c.Monitor.Connectors() {
 			var err error
 			if s.State == connectors.Failing {
 				err = errors.New(s.LastError)
 			}
-			d.judge("connector "+s.Name, s.State, err, "It is retried by itself once the cause is gone.")
+			c.judge("connector "+s.Name, s.State, err, "It is retried by itself once the cause is gone.")
 		}
 		return
 	}
-	c := d.config.Connectors
-	ports := map[string]config.Listener{"web": c.Web.Listener, "mcp": c.MCP, "mcpAsk": c.MCPAsk.Listener}
-	for _, f := range c.Feishu {
-		ports[f.Name()] = config.Listener{Enabled: f.Mode == "webhook", Host: f.Host, Port: f.Port}
+	all := c.settings.Connectors
+	ports := map[string]config.Listener{"web": all.Web.Listener, "mcp": all.MCP, "mcpAsk": all.MCPAsk.Listener}
+	for _, platform := range config.Platforms {
+		for _, bot := range platform.Bots(all) {
+			ports[bot.Name()] = bot.Webhook()
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(ports)) {
 		if ports[name].On() {
@@ -188,91 +212,85 @@ func (d doctor) checkPorts() {
 			if err == nil {
 				defer l.Close() // held, so that two on one port are noticed
 			}
-			d.judge("port "+name, ports[name].Addr()+" is free", err, `Set another "host" or "port" in connectors.json.`)
+			c.judge("port "+name, ports[name].Addr()+" is free", err, `Set another "host" or "port" in connectors.json.`)
 		}
 	}
 }
 
-func (d doctor) checkModels() {
-	for _, name := range slices.Sorted(maps.Keys(d.config.Agent.Models)) {
-		if m := d.config.Agent.Models[name]; m.Protocol == config.Offline {
-			d.report(Check{"model", CheckWarn, "there is none, so an offline stand-in answers", "Run: parley setup"})
+func (c checkup) checkModels() {
+	for _, name := range slices.Sorted(maps.Keys(c.settings.Agent.Models)) {
+		if m := c.settings.Agent.Models[name]; m.Protocol == config.Offline {
+			c.report(Check{"model", CheckWarn, "there is none, so an offline stand-in answers", "Run: parley setup"})
 		} else {
-			err := d.checkModel(d.ctx, m)
-			d.judge("model "+name, m.Provider+" "+m.Model+" answers", err, "Check its key, model name and base URL in agent.json, or run: parley setup")
-			d.checkCalls(name, err == nil)
+			err := c.Prober.checkModel(c.ctx, m)
+			c.judge("model "+name, m.Provider+" "+m.Model+" answers", err, "Check its key, model name and base URL in agent.json, or run: parley setup")
+			c.checkCalls(name, err == nil)
 		}
-		if m := d.config.Agent.Models[name]; m.KnownContextTokens > 0 {
-			d.report(Check{"model " + name, CheckWarn, fmt.Sprintf("it can hold %d tokens, but conversations are compacted to fit %d", m.KnownContextTokens, m.ContextTokens),
+		if m := c.settings.Agent.Models[name]; m.KnownContextTokens > 0 {
+			c.report(Check{"model " + name, CheckWarn, fmt.Sprintf("it can hold %d tokens, but conversations are compacted to fit %d", m.KnownContextTokens, m.ContextTokens),
 				`Set its "contextTokens" in agent.json: more keeps more of a conversation word for word, and costs more.`})
 		}
 	}
 }
 
-func (d doctor) checkBots() {
-	const mend = "Mend its entry in connectors.json, or run: parley setup"
-	for _, t := range d.config.Connectors.Telegram {
-		if t.Problem != "" {
-			d.report(Check{t.Name(), CheckFailed, t.Problem, mend})
-			continue
-		}
-		report, err := checkTelegram(d.ctx, t)
-		if d.judge(t.Name(), "@"+report.Username, err, mend); report.HasWebhook {
-			d.report(Check{t.Name(), CheckFailed, "the bot has a webhook, which takes its messages", "Remove it with the Bot API's deleteWebhook, or make a bot for Parley alone."})
-		}
-		if err == nil && !report.ReadsGroups {
-			d.report(Check{t.Name(), CheckWarn, "privacy mode is on, so a plain @mention in a group does not arrive",
-				"For groups, make the bot an admin; or send /setprivacy to @BotFather, choose Disable, and remove and re-add the bot."})
-		}
-	}
-	for _, f := range d.config.Connectors.Feishu {
-		if f.Problem != "" {
-			d.report(Check{f.Name(), CheckFailed, f.Problem, mend})
-			continue
-		}
-		report, err := d.checkFeishu(d.ctx, f)
-		if d.judge(f.Name(), report.Name, err, mend); report.ScopesErr != nil {
-			d.report(Check{f.Name(), CheckWarn, "its scopes could not be listed: " + report.ScopesErr.Error(), "Compare them with the list in docs/feishu.md."})
-		} else if len(report.MissingScopes) > 0 {
-			d.report(Check{f.Name(), CheckFailed, "it lacks the scopes " + strings.Join(report.MissingScopes, ", "),
-				"Enable them as tenant scopes under Permissions & Scopes in the developer console, and publish a new version."})
+func (c checkup) checkBots() {
+	for _, platform := range config.Platforms {
+		for _, bot := range platform.Bots(c.settings.Connectors) {
+			c.checkBot(bot)
 		}
 	}
 }
 
-func (d doctor) checkServers() {
-	for _, listed := range d.servers.List("") {
+func (c checkup) checkBot(bot config.Bot) {
+	const mend = "Mend its entry in connectors.json, or run: parley setup"
+	if problem := bot.Shared().Problem; problem != "" {
+		c.report(Check{bot.Name(), CheckFailed, problem, mend})
+		return
+	}
+	report, err := c.Platforms.Check(c.ctx, bot)
+	c.judge(bot.Name(), report.Name, err, mend)
+	for _, finding := range report.Findings {
+		status := CheckWarn
+		if finding.Fatal {
+			status = CheckFailed
+		}
+		c.report(Check{bot.Name(), status, finding.Detail, finding.Fix})
+	}
+}
+
+func (c checkup) checkServers() {
+	for _, listed := range c.Servers.List("") {
 		if listed.State == "disabled" {
 			continue
 		}
-		status, err := d.servers.Test(d.ctx, listed.Name)
+		status, err := c.Servers.Test(c.ctx, listed.Name)
 		if err == nil && status.Error != "" {
 			err = errors.New(strings.TrimSpace(status.Error + "\n" + text.Tail(status.Stderr, 500)))
 		}
-		d.judge("MCP server "+listed.Name, text.Count(status.ToolCount, "tool"), err,
+		c.judge("MCP server "+listed.Name, text.Count(status.ToolCount, "tool"), err,
 			fmt.Sprintf("Mend that, or its entry in mcp.json, and try it with: parley mcp test %q", listed.Name))
 	}
 }
 
-func (d doctor) checkConfinement() {
-	box := d.sandbox.Load()
+func (c checkup) checkConfinement() {
+	box := c.Sandbox()
 	switch {
 	case box.Config.Mode == sandbox.None:
-		d.report(Check{"sandbox", CheckWarn, "it is switched off, so only owners have the shell", `To give members one, set the sandbox mode to "auto" in tools.json.`})
+		c.report(Check{"sandbox", CheckWarn, "it is switched off, so only owners have the shell", `To give members one, set the sandbox mode to "auto" in tools.json.`})
 	case box.Mode() == sandbox.None:
-		d.report(Check{"sandbox", CheckWarn, "there is none, so only owners have the shell: " + box.WhyNotBubblewrap().Error(),
+		c.report(Check{"sandbox", CheckWarn, "there is none, so only owners have the shell: " + box.WhyNotBubblewrap().Error(),
 			`Mend that, or set the sandbox mode to "docker" in tools.json. If Parley is itself in a container, see docs/operations.md.`})
 	default:
-		d.judge("sandbox", box.Mode(), box.Check(d.ctx), "Install what it needs, or choose another sandbox mode in tools.json.")
+		c.judge("sandbox", box.Mode(), box.Check(c.ctx), "Install what it needs, or choose another sandbox mode in tools.json.")
 	}
 	needed := box.Mode() == sandbox.Docker
-	for _, s := range d.config.MCP.Servers {
+	for _, s := range c.settings.MCP.Servers {
 		needed = needed || s.Enabled && s.Image != ""
 	}
 	if !needed {
-		d.report(Check{"docker", CheckOK, "not needed", ""})
+		c.report(Check{"docker", CheckOK, "not needed", ""})
 		return
 	}
-	version, err := d.engine.Version(d.ctx)
-	d.judge("docker", "engine "+version, err, "Docker or Podman must be installed and running, and Parley's user must reach its socket.")
+	version, err := c.Engine.Version(c.ctx)
+	c.judge("docker", "engine "+version, err, "Docker or Podman must be installed and running, and Parley's user must reach its socket.")
 }

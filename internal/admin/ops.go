@@ -1,15 +1,13 @@
+// Package admin is what operators do, for the CLI and the console alike. Each
+// kind of work is a small type whose fields are all that it uses.
 package admin
 
 import (
 	"context"
 	"net/http"
-	"slices"
 
 	"github.com/parley/parley/agent"
-	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/internal/admin/control"
-	"github.com/parley/parley/internal/config"
-	"github.com/parley/parley/internal/health"
 	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/sessions"
@@ -42,91 +40,58 @@ const (
 	ReadUsage      control.Op[store.UsageQuery, []store.UsageSum]    = "usage"
 )
 
-func (a *App) controlHandler() http.Handler {
+// Operations routes the control socket's requests to the parts that serve them.
+type Operations struct {
+	Overview  Overview
+	SignIn    SignIn
+	Terminal  Terminal
+	Access    Access
+	Accounts  Accounts
+	Sessions  Sessions
+	Eraser    Eraser
+	Schedules Schedules
+	Notes     Notes
+	Servers   Servers
+	Setup     Setup
+	Doctor    Doctor
+	Disk      Disk
+}
+
+// Handler serves every op. Asks pass through the gate.
+func (o Operations) Handler(asking *control.Gate) http.Handler {
 	mux := http.NewServeMux()
-	GetStatus.Handle(mux, func(ctx context.Context, _ control.None) (Status, error) { return a.Status(ctx) })
+	GetStatus.Handle(mux, func(ctx context.Context, _ control.None) (Status, error) { return o.Overview.Status(ctx) })
+	ConsoleLink.Handle(mux, func(context.Context, control.None) (string, error) { return o.SignIn.Link() })
+	RunChecks.HandleStream(mux, o.Doctor.runChecks)
+	Backup.HandleStream(mux, o.Disk.backup)
+
 	asks := http.NewServeMux()
-	Ask.HandleStream(asks, a.ask)
-	mux.Handle("/"+string(Ask), a.asking.Guard(asks))
+	Ask.HandleStream(asks, o.Terminal.ask)
+	mux.Handle("/"+string(Ask), asking.Guard(asks))
+	ListQuestions.HandleStream(mux, o.Terminal.listQuestions)
+	AnswerQuestion.Handle(mux, o.Terminal.answerQuestion)
 
-	CreateToken.Handle(mux, a.createToken)
-	ListTokens.Handle(mux, func(ctx context.Context, _ control.None) ([]store.Token, error) { return a.store.Tokens(ctx) })
-	RevokeToken.Handle(mux, withdrawing(a, func(ctx context.Context, name string) (control.None, error) {
-		return control.None{}, a.people.RevokeToken(ctx, name)
-	}))
+	CreateToken.Handle(mux, o.Access.CreateToken)
+	ListTokens.Handle(mux, o.Access.listTokens)
+	RevokeToken.Handle(mux, withdrawing(o.Disk, o.Access.revokeToken))
+	ListPeople.Handle(mux, o.Access.ListPeople)
+	ApprovePairing.Handle(mux, o.Access.ApprovePairing)
+	LinkPeople.Handle(mux, o.Access.LinkPeople)
+	RevokePairing.Handle(mux, withdrawing(o.Disk, o.Access.People.Revoke))
+	Unblock.Handle(mux, o.Access.People.Unblock)
 
-	ListPeople.Handle(mux, a.listPeople)
-	ApprovePairing.Handle(mux, a.approvePairing)
-	LinkPeople.Handle(mux, a.linkPeople)
-	RevokePairing.Handle(mux, withdrawing(a, a.people.Revoke))
-	Unblock.Handle(mux, a.people.Unblock)
+	ListSessions.HandleStream(mux, o.Sessions.listSessions)
+	ReadSession.HandleStream(mux, o.Sessions.readSession)
+	ExportSession.HandleStream(mux, o.Sessions.exportSession)
+	DeleteSession.Handle(mux, withdrawing(o.Disk, o.Eraser.deleteSession))
+	Forget.Handle(mux, withdrawing(o.Disk, o.Eraser.forget))
 
-	ListSessions.HandleStream(mux, a.listSessions)
-	ReadSession.HandleStream(mux, a.readSession)
-	ExportSession.HandleStream(mux, a.exportSession)
-	DeleteSession.Handle(mux, withdrawing(a, a.deleteSession))
-
-	ListQuestions.HandleStream(mux, a.listQuestions)
-	AnswerQuestion.Handle(mux, a.answerQuestion)
-	ReadAudit.Handle(mux, a.readAudit)
-	ReadUsage.Handle(mux, a.readUsage)
-	a.handleMCP(mux)
-	a.handleSetup(mux)
-	ConsoleLink.Handle(mux, func(context.Context, control.None) (string, error) { return a.ConsoleLink() })
-	RunChecks.HandleStream(mux, a.runChecks)
-	Backup.HandleStream(mux, a.backup)
-	a.handleAssistant(mux)
+	ReadAudit.Handle(mux, o.Accounts.readAudit)
+	ReadUsage.Handle(mux, o.Accounts.readUsage)
+	ImportMemory.Handle(mux, o.Notes.importMemory)
+	ListSchedules.Handle(mux, o.Schedules.listSchedules)
+	RemoveSchedule.Handle(mux, withdrawing(o.Disk, o.Schedules.removeSchedule))
+	o.Servers.handle(mux)
+	o.Setup.handle(mux)
 	return mux
-}
-
-// A Status describes the running app.
-type Status struct {
-	Dir     string `json:"dataDir"`
-	Serving bool   `json:"serving"`
-	// Model is the default assistant's first; Offline means that it is only the stand-in.
-	Model          string              `json:"model"`
-	Offline        bool                `json:"offline"`
-	URLs           URLs                `json:"urls"`
-	Connectors     []connectors.Status `json:"connectors"`
-	ConfigProblems []string            `json:"configProblems,omitempty"`
-	Running        int                 `json:"runningTurns"`
-	Waiting        int                 `json:"waitingMessages"`
-	Troubles       []health.Trouble    `json:"troubles,omitempty"`
-	// OwnerCode is set while no bot has an owner.
-	OwnerCode string `json:"-"`
-}
-
-// URLs are where the listeners are, or empty for those that are off.
-type URLs struct {
-	Web    string `json:"web,omitempty"`
-	MCP    string `json:"mcp,omitempty"`
-	MCPAsk string `json:"mcpAsk,omitempty"`
-}
-
-func (a *App) urls() (urls URLs) {
-	c := a.config.Load().Connectors
-	if c.Web.On() {
-		urls.Web = c.Web.URL()
-	}
-	if c.MCP.On() {
-		urls.MCP = c.MCP.URL() + "/mcp"
-	}
-	if c.MCPAsk.On() {
-		urls.MCPAsk = c.MCPAsk.URL() + "/mcp"
-	}
-	return urls
-}
-
-// Status describes the app.
-func (a *App) Status(ctx context.Context) (s Status, err error) {
-	c := a.config.Load().Agent
-	first := c.Models[c.Assistants[config.DefaultAssistant].Models[0]]
-	s = Status{Dir: a.options.Dir, Serving: a.serving.Load(), Model: first.Provider + " " + first.Model, Offline: first.Protocol == config.Offline,
-		URLs: a.urls(), Connectors: admin{a}.Connectors(), ConfigProblems: a.configProblems()}
-	_, skipped := a.skills.All()
-	s.ConfigProblems = slices.Concat(s.ConfigProblems, a.idleRules(ctx), skipped)
-	s.Running, s.Waiting = a.agent.Load()
-	s.Troubles = a.troubles(ctx)
-	s.OwnerCode, err = a.people.OwnerCode(ctx)
-	return s, err
 }

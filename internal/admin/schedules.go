@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/parley/parley/internal/admin/control"
+	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/toolcenter/schedule"
 )
@@ -18,16 +19,22 @@ const (
 	RemoveSchedule control.Op[string, control.None]   = "schedules/remove"
 )
 
-func (a *App) listSchedules(ctx context.Context, ref string) ([]schedule.Job, error) {
-	person, err := a.personOf(ctx, ref)
+// Schedules lists and removes anyone's scheduled jobs.
+type Schedules struct {
+	Scheduler *schedule.Scheduler
+	People    *people.People
+}
+
+func (s Schedules) listSchedules(ctx context.Context, ref string) ([]schedule.Job, error) {
+	person, err := personOf(ctx, s.People, ref)
 	if err != nil {
 		return nil, err
 	}
-	return a.scheduler.Jobs(ctx, person)
+	return s.Scheduler.Jobs(ctx, person)
 }
 
-func (a *App) removeSchedule(ctx context.Context, id string) (control.None, error) {
-	err := a.scheduler.Remove(ctx, strings.ToLower(strings.TrimSpace(id)))
+func (s Schedules) removeSchedule(ctx context.Context, id string) (control.None, error) {
+	err := s.Scheduler.Remove(ctx, strings.ToLower(strings.TrimSpace(id)))
 	if errors.Is(err, store.ErrNotFound) {
 		err = fmt.Errorf("there is no schedule %q; `parley schedules list` shows them", id)
 	}

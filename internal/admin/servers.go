@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/parley/parley/internal/admin/control"
 	"github.com/parley/parley/internal/config"
@@ -35,55 +34,40 @@ const (
 // A LoginRequest names a server, and where its browser is to be sent back to.
 type LoginRequest struct{ Name, RedirectURL string }
 
-func (a *App) handleMCP(mux *http.ServeMux) {
+// Servers adds, tests and removes MCP servers.
+type Servers struct {
+	Config  *config.Live
+	Manager *mcpclient.Manager
+}
+
+func (s Servers) handle(mux *http.ServeMux) {
 	done := control.None{}
 	ListServers.Handle(mux, func(context.Context, control.None) ([]mcpclient.Status, error) {
-		a.reload()
-		return a.servers.List(""), nil
+		s.Config.Reload()
+		return s.Manager.List(""), nil
 	})
 	ServersProblem.Handle(mux, func(context.Context, control.None) (string, error) {
-		a.reloading.Lock()
-		defer a.reloading.Unlock()
-		return a.redactor.Redact(a.files[config.MCPFile].problem), nil
+		return s.Config.Problem(config.MCPFile), nil
 	})
 	TestServer.Handle(mux, func(ctx context.Context, name string) (mcpclient.Status, error) {
-		a.reload() // the file may have been saved a moment ago
-		if _, err := config.OpenDocument(a.configPath(config.MCPFile), a.options.Env); err != nil {
+		s.Config.Reload() // the file may have been saved a moment ago
+		if _, err := s.Config.Document(config.MCPFile); err != nil {
 			return mcpclient.Status{}, err // or an older version would be tested
 		}
-		return a.servers.Test(ctx, name)
+		return s.Manager.Test(ctx, name)
 	})
-	StopServer.Handle(mux, func(ctx context.Context, name string) (control.None, error) { return done, a.servers.Stop(ctx, name) })
-	AddServers.Handle(mux, func(_ context.Context, in NewServers) (Added, error) { return a.addServers(in) })
+	StopServer.Handle(mux, func(ctx context.Context, name string) (control.None, error) { return done, s.Manager.Stop(ctx, name) })
+	AddServers.Handle(mux, func(_ context.Context, in NewServers) (Added, error) { return s.addServers(in) })
 	RemoveServer.Handle(mux, func(ctx context.Context, name string) (control.None, error) {
-		return done, a.removeServer(ctx, name, "")
+		return done, s.removeServer(ctx, name, "")
 	})
-	CallbackPort.Handle(mux, func(_ context.Context, name string) (int, error) { return a.servers.CallbackPort(name) })
+	CallbackPort.Handle(mux, func(_ context.Context, name string) (int, error) { return s.Manager.CallbackPort(name) })
 	Login.HandleStream(mux, func(ctx context.Context, in LoginRequest, send func(string) error) error {
-		return a.servers.Login(ctx, in.Name, in.RedirectURL, send)
+		return s.Manager.Login(ctx, in.Name, in.RedirectURL, send)
 	})
 	FinishLogin.Handle(mux, func(_ context.Context, address string) (control.None, error) {
-		return done, a.servers.FinishLogin(address)
+		return done, s.Manager.FinishLogin(address)
 	})
-}
-
-func (a *App) openServers(ctx context.Context) (err error) {
-	a.servers, err = mcpclient.New(ctx, mcpclient.Options{Tools: a.tools, Store: a.store, Box: &a.box, Redactor: &a.redactor,
-		Children: a.children, Engine: a.engine, Workspaces: a.workspaces, Logger: a.logger, ConfigDir: a.path("config"),
-		Config: a.config.Load, Sandbox: a.sandbox.Load, OwnNames: []string{a.serverName(""), a.serverName("-ask")}})
-	a.closers = append(a.closers, func() error { a.servers.Close(); return nil })
-	return err
-}
-
-func (a *App) applyServers() {
-	c := a.config.Load().MCP
-	for _, name := range slices.Sorted(maps.Keys(c.Skipped)) {
-		a.logger.Error("the MCP server " + name + " is skipped: " + c.Skipped[name])
-	}
-	for _, note := range c.Notes {
-		a.logger.Warn(note)
-	}
-	a.servers.Configure()
 }
 
 // NewServers are entries for mcp.json, as any program writes them.
@@ -98,7 +82,7 @@ type NewServers struct {
 // Added says which entries were taken, and why the others were not.
 type Added struct{ Names, Problems []string }
 
-func (a *App) addServers(in NewServers) (added Added, err error) {
+func (s Servers) addServers(in NewServers) (added Added, err error) {
 	entries, err := config.ReadEntries(in.Source, in.JSON)
 	if err != nil {
 		return added, err
@@ -106,14 +90,14 @@ func (a *App) addServers(in NewServers) (added Added, err error) {
 	if len(entries) == 1 && in.Name != "" {
 		entries = map[string]json.RawMessage{in.Name: slices.Collect(maps.Values(entries))[0]}
 	}
-	err = a.edit(config.MCPFile, in.Version, func(doc *config.Document) error {
+	err = s.Config.Edit(config.MCPFile, in.Version, func(doc *config.Document) error {
 		for _, name := range slices.Sorted(maps.Keys(entries)) {
-			s, _, err := config.ParseEntry(name, entries[name])
+			entry, _, err := config.ParseEntry(name, entries[name])
 			switch {
 			case err != nil && !strings.Contains(string(entries[name]), "${"): // it may be valid once expanded
 			case strings.TrimSpace(name) == "":
 				err = errors.New("the server needs a name")
-			case config.PointsAtUs(s.URL, a.config.Load().Connectors):
+			case config.PointsAtUs(entry.URL, s.Config.Load().Connectors):
 				err = fmt.Errorf("%s is Parley's own MCP server, and using it would make a loop", name)
 			case doc.Get(doc.ServerPath(name)...) != nil && !in.Replace:
 				err = fmt.Errorf("%s is in mcp.json already; remove it first, or use --replace", name)
@@ -134,10 +118,10 @@ func (a *App) addServers(in NewServers) (added Added, err error) {
 	return added, err
 }
 
-func (a *App) removeServer(ctx context.Context, name, version string) error {
-	_ = a.servers.Stop(ctx, name) // one that is not running has nothing to stop
-	address := a.config.Load().MCP.Servers[name].URL
-	err := a.edit(config.MCPFile, version, func(doc *config.Document) error {
+func (s Servers) removeServer(ctx context.Context, name, version string) error {
+	_ = s.Manager.Stop(ctx, name) // one that is not running has nothing to stop
+	address := s.Config.Load().MCP.Servers[name].URL
+	err := s.Config.Edit(config.MCPFile, version, func(doc *config.Document) error {
 		if !doc.Remove(doc.ServerPath(name)...) {
 			return fmt.Errorf("mcp.json has no server named %q", name)
 		}
@@ -146,11 +130,5 @@ func (a *App) removeServer(ctx context.Context, name, version string) error {
 	if err != nil || address == "" {
 		return err
 	}
-	return a.servers.Logout(ctx, address)
+	return s.Manager.Logout(ctx, address)
 }
-
-const (
-	// containersKey is set while there may be containers of ours.
-	containersKey = "containers"
-	sweepEvery    = 5 * time.Minute
-)

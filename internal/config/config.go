@@ -60,12 +60,16 @@ func (c Config) With(path string, content []byte, env Env) (_ Config, secrets []
 	for _, name := range secretVariables {
 		d.secrets = append(d.secrets, env.get(name))
 	}
+	for _, p := range Platforms {
+		for _, name := range p.secretVariables {
+			d.secrets = append(d.secrets, env.get(name))
+		}
+	}
 	return c, d.secrets, err
 }
 
 // secretVariables are those that Parley reads without being told to.
-var secretVariables = []string{"OPENAI_API_KEY", "ANTHROPIC_API_KEY", "TELEGRAM_BOT_TOKEN", "FEISHU_APP_SECRET",
-	"BRAVE_API_KEY", "TAVILY_API_KEY", "PARLEY_SECRET_KEY"}
+var secretVariables = []string{"OPENAI_API_KEY", "ANTHROPIC_API_KEY", "BRAVE_API_KEY", "TAVILY_API_KEY", "PARLEY_SECRET_KEY"}
 
 // Read returns a config file's content, or nil if there is no such file.
 func Read(path string, env Env) ([]byte, error) {

@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -32,21 +31,23 @@ func (c *Connectors) setDefaults(env Env) {
 		return Listener{Enabled: enabled, Host: cmp.Or(env.get("PARLEY_HOST"), "127.0.0.1"), Port: port}
 	}
 	c.MCP, c.Web.Listener, c.MCPAsk.Listener = listener(3001, true), listener(3002, true), listener(3003, false)
-	c.Telegram, c.Feishu = make([]Telegram, 1), make([]Feishu, 1)
-	c.Telegram[0].setDefaults(env)
-	c.Feishu[0].setDefaults(env)
+	for _, p := range Platforms {
+		p.section(c).setDefaults(env)
+	}
 }
 
 func (c *Connectors) check([]string) (string, error) {
 	c.Rules = map[string]Chat{}
 	for name, chat := range c.Bots {
-		c.Listed, c.Rules[name] = append(c.Listed, name), chat
+		c.Listed = append(c.Listed, name)
+		c.Rules[name] = chat
 	}
-	c.Telegram = slices.DeleteFunc(c.Telegram, func(t Telegram) bool { return !t.on(t.BotToken) })
-	c.Feishu = slices.DeleteFunc(c.Feishu, func(f Feishu) bool { return !f.on(f.AppID + f.AppSecret) })
-	for _, f := range c.Feishu {
-		if f.RedirectURL != "" {
-			c.Web.AllowedHosts = append(c.Web.AllowedHosts, f.RedirectURL)
+	for _, p := range Platforms {
+		p.section(c).dropThoseOff()
+		for _, bot := range p.Bots(*c) {
+			if address := bot.webAddress(); address != "" {
+				c.Web.AllowedHosts = append(c.Web.AllowedHosts, address)
+			}
 		}
 	}
 	seen := map[string]bool{}
@@ -55,21 +56,19 @@ func (c *Connectors) check([]string) (string, error) {
 			kind, _, _ := strings.Cut(name, ":")
 			return kind, fmt.Errorf("the bot %s is listed twice; two readers of one bot would compete for its messages", name)
 		}
-		seen[name], c.Rules[name] = true, chat
+		seen[name] = true
+		c.Rules[name] = chat
 	}
 	return "", nil
 }
 
 // Bots yields the name and shared settings of each bot that is switched on.
 func (c Connectors) Bots(yield func(name string, chat Chat) bool) {
-	for _, t := range c.Telegram {
-		if !yield(t.Name(), t.Chat) {
-			return
-		}
-	}
-	for _, f := range c.Feishu {
-		if !yield(f.Name(), f.Chat) {
-			return
+	for _, p := range Platforms {
+		for _, bot := range p.Bots(c) {
+			if !yield(bot.Name(), bot.Shared()) {
+				return
+			}
 		}
 	}
 }
@@ -119,7 +118,8 @@ type Web struct {
 }
 
 func (w *Web) check(unset []string) (string, error) {
-	if w.PublicURL = strings.TrimRight(w.PublicURL, "/"); w.PublicURL != "" {
+	w.PublicURL = strings.TrimRight(w.PublicURL, "/")
+	if w.PublicURL != "" {
 		if err := checkURL("publicUrl", w.PublicURL); err != nil {
 			return "publicUrl", err
 		}
@@ -164,6 +164,14 @@ type ChatOverride struct {
 	RespondTo string `json:"respondTo" oneof:"mentions all"`
 }
 
+// Shared implements [Bot].
+func (c Chat) Shared() Chat { return c }
+
+// Webhook implements [Bot] for a platform that needs no port.
+func (Chat) Webhook() Listener { return Listener{} }
+
+func (Chat) webAddress() string { return "" }
+
 func (c Chat) on(credentials string) bool {
 	if c.Enabled != nil {
 		return *c.Enabled
@@ -196,7 +204,8 @@ func (c *Chat) checkIDs(user, chat *regexp.Regexp, hint string) (string, error) 
 		ids   *[]string
 		valid *regexp.Regexp
 	}{{"owners", &c.Owners, user}, {"allowFrom", &c.AllowFrom, user}, {"chatIds", &c.ChatIDs, chat}} {
-		if *list.ids = slices.DeleteFunc(*list.ids, func(id string) bool { return id == "" }); len(*list.ids) == 0 {
+		*list.ids = slices.DeleteFunc(*list.ids, func(id string) bool { return id == "" })
+		if len(*list.ids) == 0 {
 			*list.ids = nil // or writing [] would count as a change, and restart the bot
 		}
 		for _, id := range *list.ids {
@@ -209,112 +218,4 @@ func (c *Chat) checkIDs(user, chat *regexp.Regexp, hint string) (string, error) 
 		return "proxy", errors.New(`"proxy" must be a URL such as http://127.0.0.1:7890 or socks5://127.0.0.1:1080`)
 	}
 	return "", nil
-}
-
-// Telegram is one Telegram bot.
-type Telegram struct {
-	Chat
-	BotToken string `json:"botToken"`
-	APIURL   string `json:"apiUrl"`
-	// FilesDir is where a self-hosted server's --dir is on this machine.
-	FilesDir string `json:"filesDir"`
-	// Drafts is false to stream by edits in private chats too.
-	Drafts bool `json:"drafts"`
-}
-
-var (
-	telegramID = regexp.MustCompile(`^-?[0-9]+$`)
-	feishuID   = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
-)
-
-// Name identifies the bot; it outlasts a change of token.
-func (t Telegram) Name() string {
-	id, _, _ := strings.Cut(t.BotToken, ":")
-	if !telegramID.MatchString(id) {
-		id = "0"
-	}
-	return "telegram:" + id
-}
-
-func (t *Telegram) setDefaults(env Env) {
-	t.Pacing, t.Streaming, t.Drafts = true, true, true
-	t.BotToken, t.APIURL = env.get("TELEGRAM_BOT_TOKEN"), cmp.Or(env.get("TELEGRAM_API_URL"), "https://api.telegram.org")
-}
-
-func (t *Telegram) check(unset []string) (string, error) {
-	if t.BotToken == "" {
-		t.Problem = `"botToken" is empty` + notSet(unset) + "; get one from @BotFather"
-	}
-	t.APIURL = strings.TrimRight(t.APIURL, "/")
-	if err := checkURL("apiUrl", t.APIURL); err != nil {
-		return "apiUrl", err
-	}
-	if t.FilesDir != "" && !filepath.IsAbs(t.FilesDir) {
-		return "filesDir", errors.New(`"filesDir" must be an absolute path, such as /var/lib/telegram-bot-api`)
-	}
-	return t.checkIDs(telegramID, telegramID, "Telegram ids are numbers, and the bot tells a stranger theirs")
-}
-
-// FeishuCallbackPath is where the web port takes people back from consenting.
-const FeishuCallbackPath = "/feishu/oauth/callback"
-
-// Feishu is one Feishu or Lark app.
-type Feishu struct {
-	Chat
-	AppID      string `json:"appId"`
-	AppSecret  string `json:"appSecret"`
-	Domain     string `json:"domain"`
-	TenantRole string `json:"tenantRole" oneof:"member guest"`
-	// MentionAll makes @all count as a mention of the bot.
-	MentionAll bool `json:"mentionAll"`
-	// MonthlyCallWarning is the number of API calls in a month at which owners are told.
-	MonthlyCallWarning int `json:"monthlyCallWarning"`
-
-	// RedirectURL, if set, makes people consent by redirect instead of by the device flow.
-	RedirectURL string `json:"redirectUrl"`
-
-	Mode              string `json:"mode" oneof:"websocket webhook"`
-	Host              string `json:"host"`
-	Port              int    `json:"port" max:"65535"`
-	VerificationToken string `json:"verificationToken"`
-	EncryptKey        string `json:"encryptKey"`
-}
-
-// Name identifies the app.
-func (f Feishu) Name() string { return "feishu:" + f.AppID }
-
-// BaseURL returns the address of a service: "open" or "accounts".
-func (f Feishu) BaseURL(service string) string {
-	switch strings.ToLower(strings.TrimPrefix(f.Domain, "https://")) {
-	case "feishu", "open.feishu.cn":
-		return "https://" + service + ".feishu.cn"
-	case "lark", "open.larksuite.com":
-		return "https://" + service + ".larksuite.com"
-	}
-	return f.Domain
-}
-
-func (f *Feishu) setDefaults(env Env) {
-	f.Pacing, f.Streaming, f.MonthlyCallWarning = true, true, 8000
-	f.AppID, f.AppSecret = env.get("FEISHU_APP_ID"), env.get("FEISHU_APP_SECRET")
-	f.Domain, f.Host = cmp.Or(env.get("FEISHU_DOMAIN"), "feishu"), cmp.Or(env.get("PARLEY_HOST"), "127.0.0.1")
-}
-
-func (f *Feishu) check(unset []string) (string, error) {
-	f.Chat.TenantRole, f.Domain = f.TenantRole, strings.TrimRight(f.Domain, "/")
-	switch {
-	case f.AppID == "" || f.AppSecret == "":
-		f.Problem = `both "appId" and "appSecret" are needed` + notSet(unset)
-	case f.Mode == "webhook" && f.VerificationToken == "" && f.EncryptKey == "":
-		f.Problem = `webhook mode needs "verificationToken" or "encryptKey", or anyone could post events` + notSet(unset)
-	case f.Mode == "webhook" && f.Port == 0:
-		f.Problem = `webhook mode needs a "port"`
-	}
-	if f.RedirectURL != "" && (checkURL("", f.RedirectURL) != nil || !strings.HasSuffix(f.RedirectURL, FeishuCallbackPath)) {
-		return "redirectUrl", errors.New(`"redirectUrl" must be the web port's public address followed by ` + FeishuCallbackPath)
-	}
-	if checkURL("domain", f.BaseURL("open")) != nil {
-		return "domain", errors.New(`"domain" must be "feishu", "lark" or a URL that starts with https://`)
-	}
-	return f.checkIDs(feishuID, feishuID, "use an open_id (ou_…) or a chat id (oc_…); the bot tells a stranger theirs")
 }

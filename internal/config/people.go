@@ -10,23 +10,25 @@ import (
 var personID = regexp.MustCompile(`^p_[0-9a-f]{16}$`)
 
 // PersonName returns the form that rules are matched by, of a person as someone
-// typed them. A bare number is a Telegram user, ou_… a Feishu user, and any
+// typed them. A bare id is a user of the platform whose form it has, and any
 // other word a token.
 func PersonName(typed string) string {
 	typed = strings.TrimSpace(strings.ReplaceAll(typed, "：", ":"))
 	kind, id, hasKind := strings.Cut(typed, ":")
 	kind, id = strings.ToLower(strings.TrimSpace(kind)), strings.TrimSpace(id)
+	for _, p := range Platforms {
+		switch {
+		case hasKind && slices.Contains(p.Aliases, kind):
+			return p.Name + ":" + id
+		case !hasKind && p.BareUser != nil && p.BareUser.MatchString(typed):
+			return p.Name + ":" + typed
+		}
+	}
 	switch {
-	case hasKind && kind == "lark":
-		return "feishu:" + id
 	case hasKind:
 		return kind + ":" + id
 	case kind == "local", kind == "anonymous", personID.MatchString(kind):
 		return kind
-	case telegramID.MatchString(typed):
-		return "telegram:" + typed
-	case strings.HasPrefix(typed, "ou_"):
-		return "feishu:" + typed
 	}
 	return "token:" + typed
 }

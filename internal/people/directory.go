@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -195,6 +194,7 @@ func (p *People) Unmatched(ctx context.Context) (why func(name string) string, e
 	connectors := p.config
 	return func(name string) string {
 		channel, id, hasChannel := strings.Cut(name, ":")
+		platform := config.PlatformOf(channel)
 		switch {
 		case people[name]:
 			return ""
@@ -204,8 +204,8 @@ func (p *People) Unmatched(ctx context.Context) (why func(name string) string, e
 			return "no person has that id"
 		case channel+":" == tokenPrefix:
 			return fmt.Sprintf("no token is named %q", id)
-		case channel == "telegram" && people[tokenPrefix+id]:
-			return fmt.Sprintf("it is taken as a Telegram user, and the token is written %q", tokenPrefix+id)
+		case platform.BareUser != nil && platform.BareUser.MatchString(id) && people[tokenPrefix+id]:
+			return fmt.Sprintf("it is taken as a %s user, and the token is written %q", platform.Title, tokenPrefix+id)
 		case botFor(connectors, name) == "":
 			return "it is no user's id at any bot in connectors.json"
 		}
@@ -213,13 +213,11 @@ func (p *People) Unmatched(ctx context.Context) (why func(name string) string, e
 	}, nil
 }
 
-var userID = regexp.MustCompile(`^(telegram:[1-9][0-9]*|feishu:ou_[\w-]+)$`)
-
 // botFor returns a configured bot whose user the name could be, or "".
 func botFor(c config.Connectors, name string) string {
 	for _, bot := range c.Listed {
 		identity := Identity(bot, userOf(name))
-		if (identity == name || shortIdentity(identity) == name) && userID.MatchString(shortIdentity(name)) && c.Rules[bot].Problem == "" {
+		if (identity == name || shortIdentity(identity) == name) && config.PlatformOf(bot).UserID.MatchString(userOf(name)) && c.Rules[bot].Problem == "" {
 			return bot
 		}
 	}

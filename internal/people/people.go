@@ -13,6 +13,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/toolcenter"
@@ -35,11 +37,14 @@ type People struct {
 
 	mu        sync.Mutex
 	config    config.Connectors
-	cache     map[string]record
+	named     map[botUser]toolcenter.Role // by "owners" and "allowFrom"
+	cache     *simplelru.LRU[string, record]
 	tokens    []store.Token
 	lastTold  map[string]int64 // when each pairing code was last given out
 	ownerCode string
 }
+
+type botUser struct{ bot, user string }
 
 // A record is what the store says of an identity.
 type record struct {
@@ -49,22 +54,36 @@ type record struct {
 
 // Open loads what must be at hand for every request.
 func Open(ctx context.Context, s *store.Store) (*People, error) {
-	p := &People{store: s, cache: map[string]record{}, lastTold: map[string]int64{}}
+	cache, err := simplelru.NewLRU[string, record](maxCached, nil)
+	if err != nil {
+		return nil, err
+	}
+	p := &People{store: s, cache: cache, lastTold: map[string]int64{}}
 	return p, p.loadTokens(ctx)
 }
 
 // Configure replaces the bots' rules of admission.
 func (p *People) Configure(c config.Connectors) {
+	named := map[botUser]toolcenter.Role{}
+	for bot, rules := range c.Rules {
+		for _, user := range rules.AllowFrom {
+			named[botUser{bot, user}] = toolcenter.Member
+		}
+		for _, user := range rules.Owners {
+			named[botUser{bot, user}] = toolcenter.Owner
+		}
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.config = c
+	p.named = named
 }
 
-// Identity names a user of a bot. Feishu's ids differ from app to app, while
-// a Telegram user is the same to every bot.
+// Identity names a user of a bot. It names the bot too, unless the platform's
+// users are the same to every bot.
 func Identity(bot, user string) string {
-	if channel, _, _ := strings.Cut(bot, ":"); channel == "telegram" {
-		return channel + ":" + user
+	if platform := config.PlatformOf(bot); platform.SharedUsers {
+		return platform.Name + ":" + user
 	}
 	return bot + ":" + user
 }
@@ -88,7 +107,7 @@ func (p *People) lookup(ctx context.Context, identity string) (record, error) {
 }
 
 func (p *People) lookupLocked(ctx context.Context, identity string) (record, error) {
-	if known, ok := p.cache[identity]; ok {
+	if known, ok := p.cache.Get(identity); ok {
 		return known, nil
 	}
 	var linked []store.Identity
@@ -110,17 +129,15 @@ func (p *People) lookupLocked(ctx context.Context, identity string) (record, err
 			aliases = append(aliases, first)
 		}
 	}
-	if len(p.cache) >= maxCached {
-		clear(p.cache)
-	}
-	p.cache[identity] = record{known, strings.Join(aliases, " ")}
-	return p.cache[identity], nil
+	found := record{known, strings.Join(aliases, " ")}
+	p.cache.Add(identity, found)
+	return found, nil
 }
 
 func (p *People) dropCache() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	clear(p.cache)
+	p.cache.Purge()
 }
 
 // Resolve returns the caller with the person and role that its identity has
@@ -137,7 +154,8 @@ func (p *People) Resolve(ctx context.Context, c toolcenter.Caller) (toolcenter.C
 	if c.Person != "" && c.Person != known.Person && !slices.Contains(strings.Fields(known.aliases), c.Person) {
 		return c, nil // the identity is now someone else's, as a token's name can be
 	}
-	c.Person, c.Aliases, c.Role = known.Person, known.aliases, p.roleLocked(known.Identity, c)
+	c.Person, c.Aliases = known.Person, known.aliases
+	c.Role = p.roleLocked(known.Identity, c)
 	if c.Role != "" && !c.Scheduled {
 		p.noteLocked(known, c)
 	}
@@ -147,10 +165,12 @@ func (p *People) Resolve(ctx context.Context, c toolcenter.Caller) (toolcenter.C
 // noteLocked records what an admitted caller shows of themselves, for the list of people.
 func (p *People) noteLocked(known record, c toolcenter.Caller) {
 	seen := known
-	seen.Name, seen.Bot, seen.InTenant = cmp.Or(c.Name, known.Name), c.Bot, c.InTenant || known.InTenant
+	seen.Name = cmp.Or(c.Name, known.Name)
+	seen.Bot = c.Bot
+	seen.InTenant = c.InTenant || known.InTenant
 	seen.ListedChat = cmp.Or(listedChat(p.config.Rules[c.Bot], c), known.ListedChat)
 	if seen != known {
-		p.cache[c.Identity] = seen
+		p.cache.Add(c.Identity, seen)
 		p.store.NoteIdentity(seen.Identity)
 	}
 }
@@ -165,7 +185,7 @@ func (p *People) roleLocked(known store.Identity, c toolcenter.Caller) toolcente
 	case isToken:
 		return p.tokenRoleLocked(name)
 	case known.Identity != anonymousIdentity:
-		return roleInChat(p.config.Rules[c.Bot], c, toolcenter.Role(known.Role))
+		return p.roleInChatLocked(c, toolcenter.Role(known.Role))
 	case slices.Contains([]string{p.config.Web.Auth, p.config.MCP.Auth, p.config.MCPAsk.Auth}, "none"):
 		return toolcenter.Member
 	}
@@ -182,21 +202,21 @@ func listedChat(rules config.Chat, c toolcenter.Caller) string {
 	return ""
 }
 
-// roleInChat lets a role that config gives by name beat one from pairing. The
+// roleInChatLocked lets a role that config gives by name beat one from pairing. The
 // blanket rules (a chat, the tenant, "*") only ever raise a role.
-func roleInChat(rules config.Chat, c toolcenter.Caller, paired toolcenter.Role) toolcenter.Role {
+func (p *People) roleInChatLocked(c toolcenter.Caller, paired toolcenter.Role) toolcenter.Role {
+	if role, ok := p.named[botUser{c.Bot, c.User}]; ok {
+		return role
+	}
+	rules := p.config.Rules[c.Bot]
 	switch {
-	case slices.Contains(rules.Owners, c.User):
-		return toolcenter.Owner
-	case slices.Contains(rules.AllowFrom, c.User):
-		return toolcenter.Member
 	case paired == toolcenter.Owner:
 		return paired
 	case listedChat(rules, c) != "":
 		return toolcenter.Member
 	case c.InTenant && rules.TenantRole != "" && paired != toolcenter.Member:
 		return toolcenter.Role(rules.TenantRole)
-	case paired == "" && slices.Contains(rules.AllowFrom, "*"):
+	case paired == "" && p.named[botUser{c.Bot, "*"}] != "":
 		return toolcenter.Guest
 	}
 	return paired
@@ -224,13 +244,14 @@ func (p *People) signIn(ctx context.Context, identity, name string) (toolcenter.
 // PrivateChat addresses a user's private chat with a bot.
 func PrivateChat(bot, user string) toolcenter.Caller {
 	channel, _, _ := strings.Cut(bot, ":")
-	return toolcenter.Caller{Channel: channel, Bot: bot, Chat: user, User: user, Identity: Identity(bot, user)}
+	chat := config.PlatformOf(bot).PrivateChatPrefix + user
+	return toolcenter.Caller{Channel: channel, Bot: bot, Chat: chat, User: user, Identity: Identity(bot, user)}
 }
 
 // userOf is the platform's id within an identity.
 func userOf(identity string) string { return identity[strings.LastIndexByte(identity, ':')+1:] }
 
-// shortIdentity leaves out the app that a Feishu identity names.
+// shortIdentity leaves out the bot that an identity may name.
 func shortIdentity(identity string) string {
 	if channel, _, ok := strings.Cut(identity, ":"); ok {
 		return channel + ":" + userOf(identity)

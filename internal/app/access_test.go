@@ -1,4 +1,4 @@
-package admin
+package app
 
 import (
 	"cmp"
@@ -22,6 +22,7 @@ import (
 
 	"github.com/parley/parley/agent"
 	"github.com/parley/parley/connectors"
+	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/people"
@@ -106,7 +107,7 @@ type trial struct {
 	app   *App
 	stop  func()
 	chats map[string]*connectors.Bot
-	urls  URLs
+	urls  admin.URLs
 	seen  atomic.Pointer[standing]
 	sent  int
 }
@@ -169,7 +170,7 @@ func (tr *trial) admit(a *account) {
 			a.granted = ""
 			return
 		}
-		token, err := tr.app.createToken(ctx, TokenRequest{Name: a.user, Role: string(role)})
+		token, err := tr.app.admin.Access.CreateToken(ctx, admin.TokenRequest{Name: a.user, Role: string(role)})
 		if (err != nil) != a.holder.blocked {
 			tr.Fatalf("a token for a person with blocked=%v: %v", a.holder.blocked, err)
 		} else if err == nil {
@@ -187,7 +188,7 @@ func (tr *trial) admit(a *account) {
 	if (i < 0) != a.holder.blocked {
 		tr.Fatalf("%s with blocked=%v: the pairing requests are %v", a.identity, a.holder.blocked, waiting)
 	} else if i >= 0 {
-		_, err = tr.app.approvePairing(ctx, Grant{waiting[i].Code, string(role)})
+		_, err = tr.app.admin.Access.ApprovePairing(ctx, admin.Grant{To: waiting[i].Code, Role: string(role)})
 		tr.must(err)
 		a.granted = role
 	}
@@ -195,7 +196,7 @@ func (tr *trial) admit(a *account) {
 
 func (tr *trial) link(a *account) {
 	into, absorbed := tr.anyone(), a.holder
-	_, err := tr.app.linkPeople(tr.Context(), [2]string{into.identity, a.identity})
+	_, err := tr.app.admin.Access.LinkPeople(tr.Context(), [2]string{into.identity, a.identity})
 	tr.must(err)
 	into.holder.blocked = into.holder.blocked || absorbed.blocked
 	for _, other := range tr.accounts {
@@ -247,8 +248,8 @@ func (tr *trial) restart(*account) {
 
 func (tr *trial) reload() {
 	tr.save()
-	tr.app.reload()
-	if problems := tr.app.configProblems(); len(problems) > 0 {
+	tr.app.config.Reload()
+	if problems := tr.app.config.Problems(); len(problems) > 0 {
 		tr.Fatal(problems)
 	}
 }
@@ -464,7 +465,7 @@ func (tr *trial) checkConsole(secret string, role toolcenter.Role) {
 
 // checkLists compares `pair list` and the owners with the model.
 func (tr *trial) checkLists() {
-	listed, err := tr.app.listPeople(tr.Context(), control.None{})
+	listed, err := tr.app.admin.Access.ListPeople(tr.Context(), control.None{})
 	tr.must(err)
 	owners, err := tr.app.people.Owners(tr.Context())
 	tr.must(err)

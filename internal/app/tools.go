@@ -1,4 +1,4 @@
-package admin
+package app
 
 import (
 	"context"
@@ -7,11 +7,17 @@ import (
 	"os"
 	"reflect"
 
+	"github.com/parley/parley/internal/admin"
+	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/proc/child"
 	"github.com/parley/parley/internal/proc/container"
 	"github.com/parley/parley/internal/proc/sandbox"
 	"github.com/parley/parley/toolcenter"
+	"github.com/parley/parley/toolcenter/mcpclient"
+	"github.com/parley/parley/toolcenter/memory"
+	"github.com/parley/parley/toolcenter/schedule"
 	"github.com/parley/parley/toolcenter/shell"
+	"github.com/parley/parley/toolcenter/skills"
 	"github.com/parley/parley/toolcenter/web"
 )
 
@@ -20,8 +26,33 @@ import (
 func (a *App) openChildren() {
 	sum := sha256.Sum256([]byte(a.store.Installation() + a.options.Dir))
 	a.children = child.NewFamily(fmt.Sprintf("%x", sum[:8]))
-	a.engine = &container.Engine{Children: a.children, Creating: a.noteContainer}
-	a.containerMade = make(chan struct{}, 1)
+	a.engine = &container.Engine{Children: a.children, Creating: func() { a.sweeper.Note(a.ctx) }}
+	a.sweeper = admin.NewSweeper(a.store, a.engine, a.logger)
+}
+
+func (a *App) openServers(ctx context.Context) (err error) {
+	a.servers, err = mcpclient.New(ctx, mcpclient.Options{Tools: a.tools, Store: a.store, Box: &a.box, Redactor: &a.redactor,
+		Children: a.children, Engine: a.engine, Workspaces: a.workspaces, Logger: a.logger, ConfigDir: a.path("config"),
+		Config: a.config.Load, Sandbox: a.sandbox.Load, OwnNames: []string{a.serverName(""), a.serverName("-ask")}})
+	a.closers = append(a.closers, func() error { a.servers.Close(); return nil })
+	return err
+}
+
+// openAssistant sets up memory, schedules and skills.
+func (a *App) openAssistant() (err error) {
+	a.scheduler = schedule.New(schedule.Options{Host: a.host, Store: a.store, Logger: a.logger, Roster: a.host})
+	a.host.Scheduler = a.scheduler
+	a.tools.Set("assistant", append(memory.Memory{Store: a.store}.Tools(), a.scheduler.Tool())...)
+	a.skills, err = skills.Open(skills.Options{Dir: a.path("skills"), Tools: a.tools, Logger: a.logger,
+		Confined: func() bool { return a.sandbox.Load().Mode() != sandbox.None },
+		Chosen: func(name string) []string {
+			assistants := a.config.Load().Agent.Assistants
+			if assistant, ok := assistants[name]; ok {
+				return assistant.Skills
+			}
+			return assistants[config.DefaultAssistant].Skills
+		}})
+	return err
 }
 
 // applyBuiltins sets up the built-in tools that tools.json configures.

@@ -1,4 +1,6 @@
-package admin
+// Package policy reads the operator's rules for tools: what each pattern
+// means, and which rules can match nothing.
+package policy
 
 import (
 	"context"
@@ -7,18 +9,30 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/people"
+	"github.com/parley/parley/toolcenter"
 )
 
-// feishuPrefix starts the names of the tools that exist only once there is a Feishu app.
-const feishuPrefix = "feishu_"
+// A Policy is the rules in force, read against the tools and people that there are.
+type Policy struct {
+	Config *config.Live
+	Tools  *toolcenter.Center
+	People *people.People
+}
+
+// isPlatformTool reports whether a name is that of a tool which exists only once there is a bot.
+func isPlatformTool(name string) bool {
+	return slices.ContainsFunc(config.Platforms, func(p config.Platform) bool { return p.ToolPrefix != "" && strings.HasPrefix(name, p.ToolPrefix) })
+}
 
 // builtinNames lists the built-in tools, with those that tools.json or a skill has yet to switch on.
-func (a *App) builtinNames() []string {
+func (p Policy) builtinNames() []string {
 	names := []string{"shell", "web_fetch", "web_search", "use_skill"}
-	for _, t := range a.tools.All() {
+	for _, t := range p.Tools.All() {
 		if t.Server == "" {
 			names = append(names, t.Name)
 		}
@@ -42,7 +56,7 @@ func toolPatterns(typed, builtin []string) []string {
 			patterns = append(patterns, slug(server)+"__"+tool)
 			continue
 		}
-		if strings.HasPrefix(slug(pattern), feishuPrefix) {
+		if isPlatformTool(slug(pattern)) {
 			patterns = append(patterns, slug(pattern))
 		}
 		for _, name := range builtin {
@@ -54,14 +68,14 @@ func toolPatterns(typed, builtin []string) []string {
 	return slices.Compact(patterns)
 }
 
-// idleRules lists the parts of the policy and the budgets that can match nothing.
-func (a *App) idleRules(ctx context.Context) (problems []string) {
-	c := a.config.Load()
+// Idle lists the parts of the policy and the budgets that can match nothing.
+func (p Policy) Idle(ctx context.Context) (problems []string) {
+	c := p.Config.Load()
 	budgets := c.Agent.Budgets
 	if len(c.Tools.Policy)+len(budgets.People)+len(budgets.Tokens) == 0 {
 		return nil
 	}
-	unmatched, err := a.people.Unmatched(ctx)
+	unmatched, err := p.People.Unmatched(ctx)
 	if err != nil {
 		return []string{"the people that rules and budgets name could not be checked: " + err.Error()}
 	}
@@ -72,7 +86,7 @@ func (a *App) idleRules(ctx context.Context) (problems []string) {
 			}
 		}
 	}
-	tools := a.knownTools(c)
+	tools := p.knownTools(c)
 	for i, rule := range c.Tools.Policy {
 		where := fmt.Sprintf("tools.json: rule %d", i+1)
 		checkPeople(where, "", rule.People)
@@ -107,17 +121,20 @@ type knownTools struct {
 	unlisted []string
 }
 
-func (a *App) knownTools(c *config.Config) knownTools {
-	k := knownTools{builtin: a.builtinNames()}
+func (p Policy) knownTools(c *config.Config) knownTools {
+	k := knownTools{builtin: p.builtinNames()}
 	k.names = slices.Clone(k.builtin)
 	listed := map[string]bool{}
-	for _, t := range a.tools.All() {
+	for _, t := range p.Tools.All() {
 		if t.Server != "" {
-			k.names, listed[t.Server] = append(k.names, t.Name), true
+			k.names = append(k.names, t.Name)
+			listed[t.Server] = true
 		}
 	}
-	if len(c.Connectors.Feishu) == 0 {
-		k.unlisted = append(k.unlisted, feishuPrefix)
+	for _, platform := range config.Platforms {
+		if platform.ToolPrefix != "" && len(platform.Bots(c.Connectors)) == 0 {
+			k.unlisted = append(k.unlisted, platform.ToolPrefix)
+		}
 	}
 	for server := range c.MCP.Servers {
 		if !listed[server] { // a long or foreign name is cut short and ends in a hash
@@ -137,4 +154,23 @@ func (k knownTools) couldMatch(pattern string) bool {
 		slices.ContainsFunc(k.unlisted, func(prefix string) bool {
 			return strings.HasPrefix(start, prefix) || wild && strings.HasPrefix(prefix, start)
 		})
+}
+
+// Settings returns the tool center's part of the config in force.
+func (p Policy) Settings() toolcenter.Settings {
+	c := p.Config.Load()
+	settings := toolcenter.Settings{Timeout: time.Duration(c.Tools.TimeoutSeconds) * time.Second,
+		JSONDepth: c.Agent.Limits.JSONDepth, Toolsets: map[string]toolcenter.Toolset{}, OnlyToolsets: true}
+	builtin := p.builtinNames()
+	for _, rule := range c.Tools.Policy {
+		roles := make([]toolcenter.Role, len(rule.Roles))
+		for i, role := range rule.Roles {
+			roles[i] = toolcenter.Role(role)
+		}
+		settings.Rules = append(settings.Rules, toolcenter.Rule{Tools: toolPatterns(rule.Tools, builtin), Roles: roles, People: rule.People, Decision: toolcenter.Decision(rule.Decision)})
+	}
+	for name, assistant := range c.Agent.Assistants {
+		settings.Toolsets[name] = toolcenter.Toolset{Tools: assistant.Tools, Servers: assistant.MCPServers}
+	}
+	return settings
 }

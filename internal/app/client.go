@@ -1,4 +1,4 @@
-package admin
+package app
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
 	"github.com/parley/parley/internal/base/secret"
 	"github.com/parley/parley/internal/store"
@@ -27,7 +28,8 @@ func Connect(o Options) (client *control.Client, release func() error) {
 			return nil
 		}
 		// The holder may be about to listen, or about to leave.
-		if own, err = Open(ctx, o, 50*time.Millisecond); errors.Is(err, errLocked) {
+		own, err = Open(ctx, o, 50*time.Millisecond)
+		if errors.Is(err, errLocked) {
 			return ctx.Err()
 		}
 		return err
@@ -49,6 +51,6 @@ func AcceptDatabase(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	err = store.Adopt(ctx, filepath.Join(o.Dir, databaseName), newLogger(o, new(secret.Redactor)))
+	err = store.Adopt(ctx, filepath.Join(o.Dir, admin.DatabaseName), newLogger(o, new(secret.Redactor)))
 	return errors.Join(err, unlock())
 }

@@ -1,9 +1,8 @@
-package admin
+package app
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"net"
 	"reflect"
@@ -23,8 +22,6 @@ import (
 	"github.com/parley/parley/toolcenter"
 )
 
-var errMCPOff = errors.New(`agent-sdk gets its tools from the main MCP server, which is off; switch "mcp" on in connectors.json`)
-
 // A builtProvider is kept while its settings stay, with what it has learnt of its service.
 type builtProvider struct {
 	settings config.Model
@@ -35,7 +32,8 @@ func (a *App) agentSettings() agent.Settings {
 	s := agent.Settings{Agent: a.config.Load().Agent, Providers: map[string]model.Provider{}}
 	built := map[string]builtProvider{}
 	for name, m := range s.Models {
-		if built[name] = a.providers[name]; !reflect.DeepEqual(built[name].settings, m) {
+		built[name] = a.providers[name]
+		if !reflect.DeepEqual(built[name].settings, m) {
 			built[name] = builtProvider{m, a.newProvider(m)}
 		}
 		s.Providers[name] = built[name].Provider
@@ -45,9 +43,10 @@ func (a *App) agentSettings() agent.Settings {
 			return openai.Transcribe(ctx, model.Options{BaseURL: t.BaseURL, APIKey: t.APIKey, Model: t.Model}, name, audio)
 		}
 	}
-	a.providers, s.Assistants = built, maps.Clone(s.Assistants)
+	a.providers = built
+	s.Assistants = maps.Clone(s.Assistants)
 	for name, assistant := range s.Assistants {
-		assistant.PromptFiles = promptFiles(assistant, a.path("config"))
+		assistant.PromptFiles = assistant.PromptPaths(a.config.Dir())
 		s.Assistants[name] = assistant
 	}
 	return s
@@ -75,7 +74,7 @@ func (a *App) newProvider(m config.Model) model.Provider {
 func (a *App) lendTools(ctx context.Context, tools []*toolcenter.Tool, call func(context.Context, toolcenter.Call) toolcenter.Result) (url, token string, err error) {
 	settings := a.config.Load().Connectors.MCP
 	if !settings.On() {
-		return "", "", errMCPOff
+		return "", "", config.ErrMCPOff
 	}
 	if !slices.ContainsFunc(a.supervisor.Statuses(), func(s connectors.Status) bool { return s.Name == "mcp" && s.State == connectors.Running }) {
 		l, err := listen.Bind("127.0.0.1:0")

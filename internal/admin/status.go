@@ -1,0 +1,76 @@
+package admin
+
+import (
+	"context"
+	"slices"
+
+	"github.com/parley/parley/agent"
+	"github.com/parley/parley/connectors"
+	"github.com/parley/parley/internal/admin/policy"
+	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/health"
+	"github.com/parley/parley/internal/people"
+	"github.com/parley/parley/toolcenter/skills"
+)
+
+// A Status describes the running app.
+type Status struct {
+	Dir     string `json:"dataDir"`
+	Serving bool   `json:"serving"`
+	// Model is the default assistant's first; Offline means that it is only the stand-in.
+	Model          string              `json:"model"`
+	Offline        bool                `json:"offline"`
+	URLs           URLs                `json:"urls"`
+	Connectors     []connectors.Status `json:"connectors"`
+	ConfigProblems []string            `json:"configProblems,omitempty"`
+	Running        int                 `json:"runningTurns"`
+	Waiting        int                 `json:"waitingMessages"`
+	Troubles       []health.Trouble    `json:"troubles,omitempty"`
+	// OwnerCode is set while no bot has an owner.
+	OwnerCode string `json:"-"`
+}
+
+// URLs are where the listeners are, or empty for those that are off.
+type URLs struct {
+	Web    string `json:"web,omitempty"`
+	MCP    string `json:"mcp,omitempty"`
+	MCPAsk string `json:"mcpAsk,omitempty"`
+}
+
+func urlsOf(c config.Connectors) (urls URLs) {
+	if c.Web.On() {
+		urls.Web = c.Web.URL()
+	}
+	if c.MCP.On() {
+		urls.MCP = c.MCP.URL() + "/mcp"
+	}
+	if c.MCPAsk.On() {
+		urls.MCPAsk = c.MCPAsk.URL() + "/mcp"
+	}
+	return urls
+}
+
+// An Overview says how the running app is.
+type Overview struct {
+	Dir     string
+	Config  *config.Live
+	Monitor Monitor
+	Policy  policy.Policy
+	Skills  *skills.Library
+	Agent   *agent.Agent
+	People  *people.People
+}
+
+// Status describes the app.
+func (o Overview) Status(ctx context.Context) (s Status, err error) {
+	c := o.Config.Load().Agent
+	first := c.Models[c.Assistants[config.DefaultAssistant].Models[0]]
+	s = Status{Dir: o.Dir, Serving: o.Monitor.Serving(), Model: first.Provider + " " + first.Model, Offline: first.Protocol == config.Offline,
+		URLs: urlsOf(o.Config.Load().Connectors), Connectors: o.Monitor.Connectors(), ConfigProblems: o.Config.Problems()}
+	_, skipped := o.Skills.All()
+	s.ConfigProblems = slices.Concat(s.ConfigProblems, o.Policy.Idle(ctx), skipped)
+	s.Running, s.Waiting = o.Agent.Load()
+	s.Troubles = o.Monitor.Troubles(ctx)
+	s.OwnerCode, err = o.People.OwnerCode(ctx)
+	return s, err
+}

@@ -1,0 +1,76 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/parley/parley/agent"
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/internal/store"
+	"github.com/parley/parley/toolcenter"
+	"github.com/parley/parley/toolcenter/memory"
+	"github.com/parley/parley/toolcenter/schedule"
+)
+
+// Commands returns the chat commands for memory, schedules and the time zone.
+func (h *Host) Commands() []agent.Command {
+	return []agent.Command{
+		{Name: "memory", Help: words.HelpMemory, Run: h.memoryCommand},
+		{Name: "schedules", Help: words.HelpSchedules, Run: h.schedulesCommand},
+		{Name: "timezone", Help: words.HelpTimezone, Run: h.timezone},
+	}
+}
+
+func (h *Host) notes() memory.Memory { return memory.Memory{Store: h.Store} }
+
+func (h *Host) schedulesCommand(ctx context.Context, c toolcenter.Caller, args string) (string, error) {
+	reply, err := h.Scheduler.Command(ctx, c, args)
+	if errors.As(err, new(schedule.Mistake)) {
+		err = agent.Refusal(err.Error())
+	}
+	return reply, err
+}
+
+// memoryCommand keeps a group's notes from guests, and lets a member delete one
+// only where the policy would let them do so by the tool.
+func (h *Host) memoryCommand(ctx context.Context, c toolcenter.Caller, args string) (string, error) {
+	if !c.Group || c.Role == toolcenter.Owner {
+		return h.notes().Command(ctx, c, args)
+	}
+	verb, _, _ := strings.Cut(strings.ToLower(args), " ")
+	forget, has := h.Tools.Find(c, "memory_forget")
+	mayDelete := has && h.Tools.Decide(c, forget) != toolcenter.Approve
+	if c.Role == toolcenter.Guest || !mayDelete && (verb == "delete" || verb == "forget") {
+		return "", agent.Refusal(words.NotAllowed.In(c.Language))
+	}
+	return h.notes().Command(ctx, c, args)
+}
+
+func (h *Host) timezone(ctx context.Context, c toolcenter.Caller, name string) (string, error) {
+	name = strings.ReplaceAll(name, " ", "_")
+	if name != "" {
+		if _, err := time.LoadLocation(name); err != nil {
+			return "", agent.Refusal(words.ZoneUnknown.In(c.Language, text.Code(name)))
+		}
+		if err := h.Store.SetSetting(ctx, store.ZoneKey(c.Person), name); err != nil {
+			return "", err
+		}
+	}
+	now := time.Now().In(h.Zone(ctx, c.Person))
+	return words.ZoneShown.In(c.Language, text.Code(now.Location().String()), now.Format("15:04 -07:00")), nil
+}
+
+// Recall returns the notes that bear on a message, if the caller may search them.
+func (h *Host) Recall(ctx context.Context, c toolcenter.Caller, message string, first bool) string {
+	if !h.MayUse(c, memory.SearchTool) {
+		return ""
+	}
+	notes, err := h.notes().Recall(ctx, c, message, first)
+	if err != nil && ctx.Err() == nil {
+		h.Logger.Warn("memory could not be searched", "err", err)
+	}
+	return notes
+}
