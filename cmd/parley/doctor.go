@@ -29,9 +29,11 @@ func (c *cli) doctorCommand() *cobra.Command {
 			Checks []admin.Check `json:"checks"`
 		}{OK: true}
 		note := func(check admin.Check) error {
-			report.OK, report.Checks = report.OK && check.Status != admin.CheckFailed, append(report.Checks, check)
+			report.OK = report.OK && check.Status != admin.CheckFailed
+			report.Checks = append(report.Checks, check)
 			if !asJSON {
-				if fmt.Printf("%-4s  %s: %s\n", check.Status, harmless(check.Name), harmless(check.Detail)); check.Fix != "" {
+				fmt.Printf("%-4s  %s: %s\n", check.Status, harmless(check.Name), harmless(check.Detail))
+				if check.Fix != "" {
 					fmt.Println("      " + check.Fix)
 				}
 			}
