@@ -28,14 +28,17 @@ func (c *cli) askCommand() *cobra.Command {
 	var req admin.AskRequest
 	cmd := c.changing("ask [MESSAGE...]", "Ask one question; with no message, or -, read it from stdin",
 		func(ctx context.Context, client *control.Client, args []string) error {
-			req.Session, req.Text = cmp.Or(req.Session, strings.ToLower(rand.Text()[:12])), strings.Join(args, " ")
+			req.Session = cmp.Or(req.Session, strings.ToLower(rand.Text()[:12]))
+			req.Text = strings.Join(args, " ")
 			var answers <-chan string
 			if req.Text == "-" || req.Text == "" && !isTerminal(os.Stdin) {
 				input, err := io.ReadAll(io.LimitReader(os.Stdin, 8<<20)) // past any message limit
-				if req.Text = string(text.Decode(input)); err != nil {
+				req.Text = string(text.Decode(input))
+				if err != nil {
 					return err
 				}
-			} else if req.Present = isTerminal(os.Stdin); req.Present {
+			} else if isTerminal(os.Stdin) {
+				req.Present = true
 				answers = readLines()
 			}
 			if strings.TrimSpace(req.Text) == "" {
@@ -66,15 +69,20 @@ func converse(ctx context.Context, client *control.Client, req admin.AskRequest,
 		case e := <-events:
 			s.show(e)
 		case line, open := <-input:
-			if aside := req; !open && s.question == nil {
+			if !open && s.question == nil {
 				attentive = false
-			} else if aside.Text = s.reply(line, open); aside.Text != "" {
+				continue
+			}
+			aside := req
+			aside.Text = s.reply(line, open)
+			if aside.Text != "" {
 				if done, err := admin.Ask.Call(ctx, client, aside); err != nil || done.Text != "" {
 					s.remark(cmp.Or(done.Text, fmt.Sprint(err)))
 				}
 			}
 		case err := <-ended:
-			if s.endLine(); err == nil && s.failed {
+			s.endLine()
+			if err == nil && s.failed {
 				err = errReported
 			}
 			return err

@@ -57,7 +57,8 @@ func copyBackup(ctx context.Context, client *control.Client, to *os.File) error 
 		if part.Warning != "" {
 			hint("Warning: %s", harmless(part.Warning))
 		}
-		if written += len(part.Data); time.Since(reported) > 2*time.Second {
+		written += len(part.Data)
+		if time.Since(reported) > 2*time.Second {
 			reported = time.Now()
 			hint("%d MiB so far", written>>20)
 		}
@@ -70,7 +71,8 @@ func (c *cli) restoreCommand() *cobra.Command {
 	return c.changing("restore FILE", "Unpack a backup into a new data directory; - is stdin", func(ctx context.Context, client *control.Client, args []string) (err error) {
 		from := os.Stdin
 		if args[0] != "-" {
-			if from, err = os.Open(args[0]); err != nil {
+			from, err = os.Open(args[0])
+			if err != nil {
 				return err
 			}
 			defer from.Close()

@@ -82,13 +82,16 @@ func (c *cli) mcpAddCommand() *cobra.Command {
 		case e.Image == "" && e.URL == "":
 			return errors.New("say what to run or reach; see `parley mcp add --help`")
 		}
-		if e.Env, err = pairs(env, "="); err != nil {
+		e.Env, err = pairs(env, "=")
+		if err != nil {
 			return err
 		}
-		if e.Headers, err = pairs(headers, ":"); err != nil {
+		e.Headers, err = pairs(headers, ":")
+		if err != nil {
 			return err
 		}
-		if in.JSON, err = json.Marshal(e); err != nil {
+		in.JSON, err = json.Marshal(e)
+		if err != nil {
 			return err
 		}
 		return addServers(ctx, client, in)
@@ -113,7 +116,8 @@ func pairs(given []string, separator string) (map[string]string, error) {
 	parsed := map[string]string{}
 	for _, pair := range given {
 		name, value, ok := strings.Cut(pair, separator)
-		if parsed[strings.TrimSpace(name)] = strings.TrimSpace(value); !ok {
+		parsed[strings.TrimSpace(name)] = strings.TrimSpace(value)
+		if !ok {
 			return nil, fmt.Errorf("write each as NAME%svalue", separator)
 		}
 	}

@@ -19,7 +19,8 @@ import (
 func argsOf(cmd *cobra.Command, args []string) error {
 	least, most := 0, 0
 	for _, word := range strings.Fields(cmd.Use)[1:] {
-		if most++; !strings.HasPrefix(word, "[") {
+		most++
+		if !strings.HasPrefix(word, "[") {
 			least++
 		}
 		if strings.Contains(word, "...") {

@@ -21,7 +21,8 @@ func (s *screen) show(e agent.Event) {
 	case agent.EventText:
 		s.write(e.Text, false)
 	case agent.EventDone:
-		if s.failed = e.Failed; e.Failed {
+		s.failed = e.Failed
+		if e.Failed {
 			s.remark(strings.TrimSpace(strings.TrimPrefix(e.Text, s.printed)))
 		} else {
 			s.write(e.Text, true)
@@ -35,7 +36,8 @@ func (s *screen) show(e agent.Event) {
 	case agent.EventFile:
 		s.remark("File: " + e.Text)
 	case agent.EventQuestion:
-		if s.question = e.Question; e.Question.Input == nil {
+		s.question = e.Question
+		if e.Question.Input == nil {
 			s.remark(e.Question.Markdown(""))
 		} else {
 			s.remark(fmt.Sprintf("Run %s with %s? [y/N]", e.Question.Tool, e.Question.Arguments()))
@@ -58,7 +60,8 @@ func (s *screen) write(soFar string, final bool) {
 		s.endLine()
 		more = soFar[strings.LastIndexByte(soFar[:same], '\n')+1:]
 	}
-	if s.printed = soFar; more != "" {
+	s.printed = soFar
+	if more != "" {
 		fmt.Fprint(stdout, harmless(more))
 		s.midLine = !strings.HasSuffix(more, "\n")
 	}

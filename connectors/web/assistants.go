@@ -56,7 +56,8 @@ func (c *Console) saveAssistant(r request) (templ.Component, error) {
 	list := func(values ...string) []string {
 		items := []string{}
 		for _, value := range values {
-			if value = strings.TrimSpace(value); value != "" {
+			value = strings.TrimSpace(value)
+			if value != "" {
 				items = append(items, value)
 			}
 		}

@@ -79,7 +79,8 @@ func (c *Console) send(r request) (templ.Component, error) {
 	}
 	m := agent.Message{Caller: inChat(r), SessionID: chatSession + "." + r.caller.Person, Text: r.field("text")}
 	var err error
-	if m.Attachments, err = c.saveUploads(r, m.Caller.Conversation); err != nil || m.Text == "" && m.Attachments == nil {
+	m.Attachments, err = c.saveUploads(r, m.Caller.Conversation)
+	if err != nil || m.Text == "" && m.Attachments == nil {
 		return nil, cmp.Or(err, errors.New("write something first"))
 	}
 	isCommand := c.options.Agent.IsCommand(m.Text)
@@ -174,7 +175,8 @@ func (c *Console) events(r request) (templ.Component, error) {
 	sent := map[string]string{}
 	push := func(id string, part templ.Component) {
 		var page strings.Builder
-		if _ = part.Render(r.Context(), &page); sent[id] != page.String()+"." { // a builder takes any write
+		_ = part.Render(r.Context(), &page) // a builder takes any write
+		if sent[id] != page.String()+"." {
 			sent[id] = page.String() + "."
 			fmt.Fprintf(r.w, "event: %s\ndata: %s\n\n", id, strings.NewReplacer("\r", "", "\n", "\ndata: ").Replace(page.String()))
 		}

@@ -68,7 +68,8 @@ type decoder struct {
 
 // parse reads JSON with comments and trailing commas, in any encoding an editor uses.
 func (d *decoder) parse(data []byte) (hujson.Value, error) {
-	if d.data = text.Decode(data); !bytes.Contains(d.data, []byte("\n")) {
+	d.data = text.Decode(data)
+	if !bytes.Contains(d.data, []byte("\n")) {
 		d.data = bytes.ReplaceAll(d.data, []byte("\r"), []byte("\n"))
 	}
 	if len(bytes.TrimSpace(d.data)) == 0 {
@@ -324,7 +325,8 @@ func (d *decoder) expand(s string) string {
 			d.unset = append(d.unset, name)
 		}
 		value = strings.TrimSpace(value)
-		if d.fromEnv = append(d.fromEnv, value); secret.IsName(name) {
+		d.fromEnv = append(d.fromEnv, value)
+		if secret.IsName(name) {
 			d.secrets = append(d.secrets, value)
 		}
 		return value

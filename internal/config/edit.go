@@ -92,7 +92,8 @@ func (doc *Document) Remove(path ...string) bool {
 	}
 	// The comments above it may be about its neighbours.
 	kept := hujson.Extra(bytes.TrimRight(object.Members[i].Name.BeforeExtra, " \t\r\n"))
-	if object.Members = slices.Delete(object.Members, i, i+1); len(kept) == 0 {
+	object.Members = slices.Delete(object.Members, i, i+1)
+	if len(kept) == 0 {
 		return true
 	}
 	next := &object.AfterExtra

@@ -39,7 +39,10 @@ func ReadEntries(source string, content []byte) (map[string]json.RawMessage, err
 	root, err := d.parse(content)
 	if err == nil && isEntry(root) {
 		members = []hujson.ObjectMember{{Name: hujson.Value{Value: hujson.String("")}, Value: root}}
-	} else if members, err = d.entries(content); err != nil {
+	} else {
+		members, err = d.entries(content)
+	}
+	if err != nil {
 		return nil, err
 	}
 	entries := map[string]json.RawMessage{}

@@ -36,7 +36,8 @@ func Watch(ctx context.Context, paths func() []string, changed func()) error {
 		case <-ctx.Done():
 			return nil
 		case <-timer.C:
-			if due = !follow(watcher, paths()); due {
+			due = !follow(watcher, paths())
+			if due {
 				timer.Reset(retryMissing)
 			}
 			changed()

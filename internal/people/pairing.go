@@ -102,7 +102,8 @@ func (p *People) SetRole(ctx context.Context, identity, name string) (err error)
 	defer p.changing.Unlock()
 	var role toolcenter.Role
 	if name != "" {
-		if role, err = ParseRole(name); err != nil {
+		role, err = ParseRole(name)
+		if err != nil {
 			return err
 		}
 	}

@@ -49,7 +49,8 @@ func Listen(dir string) (l net.Listener, cleanUp func(), err error) {
 			return nil, nil, err
 		}
 	}
-	if l, err = net.Listen("unix", path); err != nil {
+	l, err = net.Listen("unix", path)
+	if err != nil {
 		return nil, nil, err
 	}
 	if err := os.Chmod(path, 0o600); err != nil {
