@@ -16,13 +16,7 @@ import (
 var mayChangeStateInHeaders = []string{
 	"agent/model/internal/wire/schema.go",
 	"bench",
-	"cmd/parley",
-	"connectors/web",
-	"internal/admin",
-	"internal/app",
-	"internal/config",
 	"internal/fake",
-	"internal/people",
 	"internal/store",
 	"sessions",
 }

@@ -79,7 +79,8 @@ func (c *cli) restoreCommand() *cobra.Command {
 		}
 		hint("Unpacking...")
 		lock := func() (func() error, error) { return app.Lock(ctx, client.Dir, time.Second) }
-		if err = backup.Restore(interruptible{ctx, from}, client.Dir, lock); err == nil {
+		err = backup.Restore(interruptible{ctx, from}, client.Dir, lock)
+		if err == nil {
 			hint("Restored. Stop the original first if it still runs: two copies would compete for the same bots.\n%s", checkAccess)
 		}
 		return err
