@@ -96,7 +96,17 @@ func (t *turn) beginCall(ctx context.Context, call sessions.Block) error {
 	if err := t.journal.Append(sessions.Entry{Type: sessions.Meta, Subtype: sessions.SubtypeToolStarted, CallID: call.ID}); err != nil {
 		return err
 	}
+	if t.repeatable(call) {
+		return nil
+	}
 	return t.journal.sync()
+}
+
+// repeatable reports whether a call may run again after a crash. Only built-in
+// read-only tools may: a server's word for it is not trusted.
+func (t *turn) repeatable(call sessions.Block) bool {
+	tool, _ := t.agent.options.Tools.Find(t.caller, call.Name)
+	return t.sideBySide(call) && tool != nil && tool.Server == ""
 }
 
 func (t *turn) logResult(ctx context.Context, call sessions.Block, result toolcenter.Result) error {
@@ -155,11 +165,10 @@ func (t *turn) loadTools(names []string) error {
 	})
 }
 
-// recoverCalls settles the calls that a restart left open. Only built-in
-// read-only tools run again: a server's word for it is not trusted.
+// recoverCalls settles the calls that a restart left open.
 func (t *turn) recoverCalls(ctx context.Context) error {
 	for _, call := range t.journal.openCalls() {
-		if tool, _ := t.agent.options.Tools.Find(t.caller, call.Name); t.sideBySide(call) && tool.Server == "" {
+		if t.repeatable(call) {
 			if _, err := t.runCall(ctx, call); err != nil {
 				return err
 			}

@@ -33,7 +33,10 @@ func (t *turn) logEdit(ctx context.Context) error {
 		m.Quote = ""
 	}
 	m.Text = heading + editedWords + m.Text
-	return t.logMessage(ctx)
+	if err := t.stageMessage(ctx); err != nil {
+		return err
+	}
+	return t.journal.flush()
 }
 
 // versionsOf returns the window's lines for a message and its edits.

@@ -30,6 +30,10 @@ func (ticket *Ticket) runTurn(ctx context.Context) turns.Outcome {
 	started := time.Now()
 	err := t.run(ctx)
 	preview := finishView()
+	if ticket.Accepted() != nil {
+		t.closeLog()
+		return turns.NotAccepted
+	}
 	if errors.Is(err, turns.ErrShutdown) {
 		t.closeLog()
 		return turns.Interrupted

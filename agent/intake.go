@@ -25,9 +25,8 @@ const (
 	inlineBytes = 8 << 10
 )
 
-// logMessage writes the turn's message to the log, with its attachments
-// saved and read.
-func (t *turn) logMessage(ctx context.Context) error {
+// stageMessage makes the turn's message its first line, with its attachments saved and read.
+func (t *turn) stageMessage(ctx context.Context) error {
 	var content sessions.Content
 	quotes, pending := []string{t.message.Quote}, slices.Clone(t.message.Attachments)
 	var unread []string
@@ -62,7 +61,8 @@ func (t *turn) logMessage(ctx context.Context) error {
 		content = append(content, sessions.Text(t.message.Text)...)
 	}
 	t.voice.say(strings.Join(unread, "\n"))
-	return t.journal.Append(sessions.Entry{Type: sessions.User, Speaker: speakerName(t.caller.Name), Context: t.situation(ctx), Message: sessions.Message{Content: content}})
+	t.journal.stage(sessions.Entry{Type: sessions.User, Speaker: speakerName(t.caller.Name), Context: t.situation(ctx), Message: sessions.Message{Content: content}})
+	return nil
 }
 
 func (t *turn) fetch(ctx context.Context, a Attachment, nth int) (fetched Fetched, err error) {

@@ -3,6 +3,9 @@ package agent
 import (
 	"slices"
 	"sync"
+	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/parley/parley/agent/internal/prompt"
 	"github.com/parley/parley/sessions"
@@ -13,18 +16,46 @@ import (
 type journal struct {
 	// key is the turn's, which each of its lines carries.
 	key string
+	// accepted waits until the turn's message is on disk. Nothing is written before.
+	accepted func() error
 
 	mu  sync.Mutex
 	log *sessions.Log
+	// staged lines are part of the window, but wait for that.
+	staged []sessions.Entry
 }
 
-func (j *journal) Append(entries ...sessions.Entry) error {
+// stage adds a line to the window at once. The next write puts it in the log.
+func (j *journal) stage(e sessions.Entry) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	e.Inbox, e.UUID, e.Timestamp = j.key, uuid.NewString(), time.Now().UTC().Truncate(time.Millisecond)
+	j.staged = append(j.staged, e)
+}
+
+// write runs do once the message is on disk, after any staged lines.
+func (j *journal) write(do func() error) error {
+	if err := j.accepted(); err != nil {
+		return err
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if len(j.staged) > 0 {
+		if err := j.log.Append(j.staged...); err != nil {
+			return err
+		}
+		j.staged = nil
+	}
+	return do()
+}
+
+func (j *journal) flush() error { return j.write(func() error { return nil }) }
+
+func (j *journal) Append(entries ...sessions.Entry) error {
 	for i := range entries {
 		entries[i].Inbox = j.key
 	}
-	return j.log.Append(entries...)
+	return j.write(func() error { return j.log.Append(entries...) })
 }
 
 func (j *journal) SetState(s sessions.State) error {
@@ -33,26 +64,20 @@ func (j *journal) SetState(s sessions.State) error {
 
 // changeState records the state that change returns, if it reports a change.
 func (j *journal) changeState(change func(sessions.State) (sessions.State, bool)) error {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	state, changed := change(j.log.State())
-	if !changed {
-		return nil
-	}
-	return j.log.SetState(state)
+	return j.write(func() error {
+		state, changed := change(j.log.State())
+		if !changed {
+			return nil
+		}
+		return j.log.SetState(state)
+	})
 }
 
 func (j *journal) Compact(c sessions.Compaction, s sessions.State, summary string) error {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.log.Compact(c, s, summary)
+	return j.write(func() error { return j.log.Compact(c, s, summary) })
 }
 
-func (j *journal) sync() error {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.log.Sync()
-}
+func (j *journal) sync() error { return j.write(j.log.Sync) }
 
 func (j *journal) state() sessions.State {
 	j.mu.Lock()
@@ -63,7 +88,7 @@ func (j *journal) state() sessions.State {
 func (j *journal) window() []sessions.Entry {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.log.Window()
+	return append(slices.Clip(j.log.Window()), j.staged...)
 }
 
 // own returns the lines that this turn has written, before or after a restart.

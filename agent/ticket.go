@@ -57,6 +57,9 @@ func (a *Agent) Submit(ctx context.Context, m Message, observe func(Event)) *Tic
 	t := a.newTicket(m, command.Run != nil || answers != nil)
 	t.observe, t.answers = observe, answers
 
+	if !isCommand && m.isPlain() {
+		ctx, t.entry.Committing = store.Foresee(ctx)
+	}
 	queued := false
 	a.queue.Submit(t.entry, t.admit, func() (wait func() error) {
 		queued = true
@@ -67,6 +70,12 @@ func (a *Agent) Submit(ctx context.Context, m Message, observe func(Event)) *Tic
 		a.desk.Unclaim(answers)
 	}
 	return t
+}
+
+// isPlain reports whether a message's turn starts with a model call and nothing
+// else, which can go on beside the message's commit.
+func (m Message) isPlain() bool {
+	return len(m.Attachments) == 0 && m.Batch == "" && m.Edits == "" && m.Completes == "" && !m.Verbatim
 }
 
 func (m Message) couldAnswer() bool {

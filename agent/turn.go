@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"runtime/debug"
+	"sync"
 
 	"github.com/parley/parley/agent/internal/generate"
 	"github.com/parley/parley/agent/internal/turns"
@@ -59,13 +60,34 @@ func (t *turn) run(ctx context.Context) (err error) {
 	}
 	finished := false
 	if len(t.journal.own()) == 0 {
-		err = t.logMessage(ctx)
+		err = t.stageMessage(ctx)
 	} else {
 		finished, err = t.resume(ctx)
 	}
 	if finished || err != nil {
 		return err
 	}
+	if t.entry.Committing != nil && t.entry.Committing() {
+		return t.loopWhileCommitting(ctx)
+	}
+	if err := t.journal.flush(); err != nil {
+		return err
+	}
+	return t.loop(ctx)
+}
+
+// loopWhileCommitting asks the model without waiting for the message's commit,
+// and gives up if that fails.
+func (t *turn) loopWhileCommitting(ctx context.Context) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	var flushing sync.WaitGroup
+	defer flushing.Wait()
+	flushing.Go(func() {
+		if err := t.journal.flush(); err != nil {
+			cancel(err)
+		}
+	})
 	return t.loop(ctx)
 }
 
@@ -102,7 +124,7 @@ func (t *turn) begin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	t.journal = &journal{key: t.message.Key, log: log}
+	t.journal = &journal{key: t.message.Key, accepted: t.entry.Accepted, log: log}
 	if t.entry.Resumed {
 		// The inbox row will hold only this run's lines, so those of earlier runs must be on disk.
 		if err := t.journal.sync(); err != nil {

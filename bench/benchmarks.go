@@ -75,8 +75,15 @@ func load(r *rig) {
 	r.model.Forget()
 	r.modelDelay(200 * time.Millisecond)
 	for _, chats := range []int{200, 2000} {
-		rate, bare := r.besideRelay(func() float64 { return float64(5*chats) / r.crowd(chats, chats, 5).Seconds() })
+		var perMessage []float64 // the relay's processor time, then Parley's
+		rate, bare := r.besideRelay(func() float64 {
+			before := r.busy()
+			took := r.crowd(chats, chats, 5)
+			perMessage = append(perMessage, (r.busy()-before).Seconds()*1000/float64(5*chats))
+			return float64(5*chats) / took.Seconds()
+		})
 		report(fmt.Sprintf("%d chats, 200 ms model", chats), "%.0f messages/s, %.2fx the relay's %.0f; peak %.0f MiB", rate, rate/bare, bare, r.mib("VmHWM"))
+		report("  processor time for a message", "%.2f ms, %.1fx the relay's %.2f", perMessage[1], perMessage[1]/perMessage[0], perMessage[0])
 	}
 }
 
@@ -160,7 +167,8 @@ func memory(r *rig) {
 	r.start()
 	var samples []string
 	for round := range rounds {
-		if r.crowd(1+round*chats, chats, 100_000/chats/rounds); round%5 == 4 {
+		r.crowd(1+round*chats, chats, 100_000/chats/rounds)
+		if round%5 == 4 {
 			samples = append(samples, fmt.Sprintf("%.0f", r.mib("VmRSS")))
 		}
 	}

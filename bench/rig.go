@@ -105,12 +105,14 @@ func (r *rig) start() time.Duration {
 	case <-r.polled:
 	default:
 	}
-	if r.process = r.command("serve"); r.bare {
-		r.process = exec.Command(r.relay, r.telegram.URL+"/bot"+r.telegram.Token, r.model.URL+"/v1", modeltest.Key)
+	r.process = r.command("serve")
+	if r.bare {
+		r.process = exec.Command(r.relay, r.telegram.URL+"/bot"+r.telegram.Token, r.model.URL+"/v1", modeltest.Key, filepath.Join(r.dir, "journal"))
 		r.process.Env, r.process.Stderr = []string{}, os.Stderr
 	}
 	return timed(func() {
-		if check(r.process.Start()); !await(r.polled) {
+		check(r.process.Start())
+		if !await(r.polled) {
 			check(errors.New("the server never polled"))
 		}
 	})
@@ -131,8 +133,17 @@ func (r *rig) besideRelay(measure func() float64) (parley, relay float64) {
 func (r *rig) signal(s syscall.Signal) {
 	if r.process != nil {
 		check(r.process.Process.Signal(s))
-		_, r.process = r.process.Wait(), nil
+		_ = r.process.Wait() // it was told to end
+		r.process = nil
 	}
+}
+
+// busy returns the processor time that the server has used.
+func (r *rig) busy() time.Duration {
+	_, afterName, _ := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", r.process.Process.Pid)))), ") ")
+	fields := strings.Fields(afterName)
+	ticks := must(strconv.Atoi(fields[11])) + must(strconv.Atoi(fields[12]))
+	return time.Duration(ticks) * 10 * time.Millisecond
 }
 
 // mib reads a size such as VmRSS from the server's status.
@@ -148,7 +159,8 @@ func (r *rig) modelDelay(d time.Duration) {
 // exchange says "hi" in a chat, and returns the time to the answer.
 func (r *rig) exchange(chat int) time.Duration {
 	return timed(func() {
-		if r.telegram.Say(telegramtest.Incoming{From: int64(chat), Text: "hi"}); !await(r.answers[chat]) {
+		r.telegram.Say(telegramtest.Incoming{From: int64(chat), Text: "hi"})
+		if !await(r.answers[chat]) {
 			check(fmt.Errorf("chat %d got no answer", chat))
 		}
 	})

@@ -37,6 +37,7 @@ type Options struct {
 type Dir struct {
 	path   string
 	logger *slog.Logger
+	recent *recent
 
 	mu    sync.Mutex
 	stamp int64 // the folder's mtime after the last change we know of
@@ -47,7 +48,7 @@ func OpenDir(o Options) (*Dir, error) {
 	if err := os.MkdirAll(o.Path, 0o700); err != nil {
 		return nil, err
 	}
-	return &Dir{path: o.Path, stamp: o.Stamp, logger: cmp.Or(o.Logger, slog.Default())}, nil
+	return &Dir{path: o.Path, stamp: o.Stamp, recent: newRecent(), logger: cmp.Or(o.Logger, slog.Default())}, nil
 }
 
 // Name gives the log name for a session id: "channel__id" when the id is short
@@ -194,6 +195,7 @@ func (d *Dir) unlink(name string) error {
 	if err != nil {
 		return err
 	}
+	d.recent.take(name, nil)
 	return d.change(func() error {
 		_ = os.Remove(path + tornSuffix) // most logs have none
 		return os.Remove(path)
@@ -202,6 +204,10 @@ func (d *Dir) unlink(name string) error {
 
 // Sync makes the named logs durable. Logs that no longer exist are skipped.
 func (d *Dir) Sync(names ...string) error {
+	const many = 64
+	if len(names) >= many && durable.SyncFileSystem(d.path) == nil { // else each file says for itself
+		return nil
+	}
 	for _, name := range names {
 		path, err := d.file(name)
 		if err == nil {

@@ -28,15 +28,23 @@ const (
 type Log struct {
 	dir  *Dir
 	name string
-	id   string
 	file *os.File
-	size int64
+	contents
 
-	last     string // the newest line's uuid
-	window   []Entry
-	state    State
 	unsynced []Entry
+	cut      bool // a boundary was added, so the window is best read afresh
 	named    bool // the file's name is known to be durable
+}
+
+// contents is what a [Log] knows of its file.
+type contents struct {
+	id     string
+	size   int64
+	last   string // the newest line's uuid
+	window []Entry
+	// windowFrom is an offset at or before the window's first line.
+	windowFrom int64
+	state      State
 }
 
 // Open opens the named log, creating it with the given header if it is new. A
@@ -57,17 +65,23 @@ func (d *Dir) Open(name string, h Header) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{dir: d, name: name, id: h.ID, file: f}
+	l := &Log{dir: d, name: name, file: f}
 	if err := l.load(h); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
 	return l, nil
 }
 
-func (l *Log) load(h Header) (err error) {
-	if l.size, err = l.file.Seek(0, io.SeekEnd); err != nil {
+func (l *Log) load(h Header) error {
+	info, err := l.file.Stat()
+	if err != nil {
 		return err
 	}
+	if known, ok := l.dir.recent.take(l.name, info); ok {
+		l.contents = known
+		return nil
+	}
+	l.id, l.size = h.ID, info.Size()
 	if l.size > 0 {
 		stored, err := readHeader(l.file, l.name)
 		if err != nil {
@@ -136,6 +150,7 @@ func (l *Log) readWindow() error {
 			l.dir.logger.Warn("skipped a damaged line in a session log", "session", l.name, "byte", line.Offset)
 			continue
 		}
+		l.windowFrom = line.Offset
 		if l.last == "" {
 			l.last = line.UUID
 		}
@@ -198,7 +213,8 @@ func (l *Log) Append(entries ...Entry) error {
 		if err != nil {
 			return fmt.Errorf("encode a line of %s: %w", l.name, err)
 		}
-		buf, parent = append(append(buf, line...), '\n'), e.UUID
+		buf = append(append(buf, line...), '\n')
+		parent = e.UUID
 	}
 	if err := l.write(buf); err != nil {
 		return err
@@ -215,10 +231,12 @@ func (l *Log) complete(e *Entry, parent string) {
 	if e.UUID == "" {
 		e.UUID, e.Timestamp = uuid.NewString(), time.Now().UTC().Truncate(time.Millisecond)
 	}
-	if e.SessionID = l.id; parent != "" {
+	e.SessionID = l.id
+	if parent != "" {
 		e.ParentUUID = &parent
 	}
-	if e.Message.Role = e.Type; e.Type == Meta {
+	e.Message.Role = e.Type
+	if e.Type == Meta {
 		e.Message.Role = System
 	}
 }
@@ -230,6 +248,7 @@ func (l *Log) apply(e Entry) {
 	}
 	switch {
 	case e.Subtype == SubtypeBoundary:
+		l.cut = true
 		first := slices.IndexFunc(l.window, func(kept Entry) bool {
 			return e.Compaction != nil && kept.UUID == e.Compaction.FirstKept && kept.UUID != ""
 		})
@@ -275,7 +294,8 @@ func (l *Log) Restore(entries []Entry) error {
 		if err != nil {
 			return err
 		}
-		if missing = slices.DeleteFunc(missing, func(e Entry) bool { return e.UUID == line.UUID }); len(missing) == 0 {
+		missing = slices.DeleteFunc(missing, func(e Entry) bool { return e.UUID == line.UUID })
+		if len(missing) == 0 {
 			return nil
 		}
 	}
@@ -297,4 +317,9 @@ func (l *Log) Sync() error {
 }
 
 // Close releases the file without syncing it.
-func (l *Log) Close() error { return l.file.Close() }
+func (l *Log) Close() error {
+	if info, err := l.file.Stat(); err == nil && !l.cut {
+		l.dir.recent.put(l.name, closedLog{info, l.contents})
+	}
+	return l.file.Close()
+}

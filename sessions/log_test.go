@@ -1,6 +1,7 @@
 package sessions
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -203,5 +204,43 @@ func TestAnOddTimeCostsNoMessage(t *testing.T) {
 		if !ok || e.Message.Content.Text() != "a" || !e.Timestamp.Equal(want) {
 			t.Errorf("%s gave %v, %v", spelt, e, ok)
 		}
+	}
+}
+
+func TestALogThatChangedWhileClosedIsReadAgain(t *testing.T) {
+	folder := t.TempDir()
+	dir, err := OpenDir(Options{Path: folder})
+	if err != nil {
+		t.Fatal(err)
+	}
+	said := func(more ...Entry) (texts string) {
+		t.Helper()
+		log, err := dir.Open("a", Header{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := errors.Join(log.Append(more...), log.Close()); err != nil {
+			t.Fatal(err)
+		}
+		for _, e := range log.Window() {
+			texts += e.Message.Content.Text()
+		}
+		return texts
+	}
+	said(Entry{Type: User, Message: Message{Content: Text("red")}})
+	path := filepath.Join(folder, "a.jsonl")
+	stored, _ := os.ReadFile(path) // what follows fails without it
+	edited := bytes.Replace(stored, []byte("red"), []byte("tan"), 1)
+	if err := errors.Join(os.WriteFile(path, edited, 0o600), os.Chtimes(path, time.Time{}, time.Now().Add(time.Second))); err != nil {
+		t.Fatal(err)
+	}
+	if got := said(); got != "tan" {
+		t.Errorf("after an edit of the same length: %q", got)
+	}
+	if err := os.Remove(path); err != nil {
+		t.Fatal(err)
+	}
+	if got := said(); got != "" {
+		t.Errorf("after its removal: %q", got)
 	}
 }

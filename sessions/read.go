@@ -97,7 +97,8 @@ func linesBackward(f io.ReaderAt, size int64) iter.Seq2[Line, error] {
 				yield(Line{}, err)
 				return
 			}
-			if raw = trimLine(raw); len(raw) == 0 {
+			raw = trimLine(raw)
+			if len(raw) == 0 {
 				continue
 			}
 			entry, ok := decode(raw)

@@ -46,6 +46,7 @@ func (s *Store) Accept(ctx context.Context, key string, session Session, message
 		rows = t.exec(`INSERT OR IGNORE INTO inbox (key, conversation, message, received) VALUES (?, ?, ?, ?)`,
 			key, session.Name, message, now())
 		if rows > 0 {
+			foresightIn(ctx).tell(!t.w.failing)
 			t.index(session)
 		}
 	})

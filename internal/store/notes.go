@@ -50,6 +50,12 @@ func (n Notes) Count(ctx context.Context) (int, error) {
 
 // Newest returns the latest notes, newest first.
 func (n Notes) Newest(ctx context.Context, limit int) ([]Note, error) {
+	hasAny, err := n.store.hasNotes.get(n.scope, func() (bool, error) {
+		return one(ctx, n.store, column[bool], `SELECT EXISTS (SELECT 1 FROM notes WHERE scope = ?)`, n.scope)
+	})
+	if !hasAny {
+		return nil, err
+	}
 	return all(ctx, n.store, noteFields, `SELECT id, text FROM notes WHERE scope = ? ORDER BY id DESC LIMIT ?`, n.scope, limit)
 }
 

@@ -30,10 +30,12 @@ var ErrNotFound = errors.New("not found")
 
 // A Store is the open database. It is safe for concurrent use.
 type Store struct {
-	readers *sql.DB
-	reads   sync.Map // query text to *sql.Stmt
-	writer  *writer
-	path    string
+	readers  *sql.DB
+	reads    sync.Map // query text to *sql.Stmt
+	writer   *writer
+	settings memo[string]
+	hasNotes memo[bool] // by scope
+	path     string
 	// file and log are the database and its write-ahead log as they were opened.
 	file, log fs.FileInfo
 	copying   sync.Mutex // leaves a reader for everyone else
@@ -115,6 +117,8 @@ func connect(ctx context.Context, path string, m marker, newID string, logger *s
 		}
 	}
 	s.writer = startWriter(writes, logger)
+	s.settings = newMemo[string](s.writer)
+	s.hasNotes = newMemo[bool](s.writer)
 	return s, nil
 }
 
@@ -233,11 +237,9 @@ func (s *Store) Flush(ctx context.Context) error {
 
 // Setting returns a stored value, or "" if there is none.
 func (s *Store) Setting(ctx context.Context, key string) (string, error) {
-	value, err := one(ctx, s, column[string], `SELECT value FROM settings WHERE key = ?`, key)
-	if errors.Is(err, ErrNotFound) {
-		return "", nil
-	}
-	return value, err
+	return s.settings.get(key, func() (string, error) {
+		return one(ctx, s, column[string], `SELECT coalesce((SELECT value FROM settings WHERE key = ?), '')`, key)
+	})
 }
 
 // SetSetting stores a value.

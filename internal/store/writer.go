@@ -23,9 +23,10 @@ var errClosed = errors.New("the database is closed")
 // A write is one caller's statements. It may be run twice: when a shared
 // transaction fails, each of its writes is tried again alone.
 type write struct {
-	run  func(*tx)
-	done chan error // nil for a deferred write
-	in   *sequence  // nil for one that stands alone
+	run      func(*tx)
+	done     chan error // nil for a deferred write
+	in       *sequence  // nil for one that stands alone
+	foreseen *foresight // nil for most
 }
 
 // In a sequence, the writes after one that failed fail with it.
@@ -35,6 +36,7 @@ func (wr write) end(outcome error) {
 	if outcome != nil && wr.in != nil {
 		wr.in.failure.Store(&outcome)
 	}
+	wr.foreseen.tell(false)
 	wr.done <- outcome
 }
 
@@ -44,6 +46,10 @@ type writer struct {
 	stmts   map[string]*sql.Stmt
 	queue   chan write
 	stopped chan struct{}
+	// failing means that the last commit did. Only the loop uses it.
+	failing bool
+	// edition counts the commits that changed what is kept in a memo.
+	edition atomic.Int64
 
 	mu     sync.RWMutex // held to send on queue, and exclusively to close it
 	closed bool
@@ -60,7 +66,7 @@ func startWriter(db *sql.DB, logger *slog.Logger) *writer {
 // commit in the order they were started. The context bounds only the wait for
 // room in the queue: a queued write always has a known outcome.
 func (w *writer) start(ctx context.Context, in *sequence, run func(*tx)) <-chan error {
-	wr := write{run, make(chan error, 1), in}
+	wr := write{run, make(chan error, 1), in, foresightIn(ctx)}
 	if err := w.enqueue(ctx, wr); err != nil {
 		wr.end(err)
 	}
@@ -141,7 +147,8 @@ func (w *writer) gather(first write) []write {
 			if !open {
 				return batch
 			}
-			batch, awaited = append(batch, wr), awaited || wr.done != nil
+			batch = append(batch, wr)
+			awaited = awaited || wr.done != nil
 		case <-patience:
 			return batch
 		}
@@ -159,6 +166,10 @@ func (w *writer) commit(batch []write) error {
 		wr.run(t)
 	}
 	t.exec(`COMMIT`)
+	w.failing = t.err != nil
+	if t.outdatesMemos {
+		w.edition.Add(1)
+	}
 	if t.err != nil {
 		(&tx{w: w}).exec(`ROLLBACK`) // fails harmlessly if SQLite already rolled back
 	}
@@ -168,8 +179,9 @@ func (w *writer) commit(batch []write) error {
 // A tx is the transaction in progress. After a statement fails the rest do
 // nothing, so writes need no error checks of their own.
 type tx struct {
-	w   *writer
-	err error
+	w             *writer
+	err           error
+	outdatesMemos bool
 }
 
 // exec runs a statement and returns the number of rows it changed.
@@ -179,7 +191,8 @@ func (t *tx) exec(query string, args ...any) int64 {
 	}
 	stmt := t.w.stmts[query]
 	if stmt == nil {
-		if stmt, t.err = t.w.db.Prepare(query); t.err != nil {
+		stmt, t.err = t.w.db.Prepare(query)
+		if t.err != nil {
 			return 0
 		}
 		t.w.stmts[query] = stmt
@@ -190,6 +203,7 @@ func (t *tx) exec(query string, args ...any) int64 {
 		return 0
 	}
 	rows, _ := result.RowsAffected() // SQLite always knows
+	t.outdatesMemos = t.outdatesMemos || rows > 0 && namesMemoTable(query)
 	return rows
 }
 

@@ -58,6 +58,9 @@ type Entry struct {
 	Work Work
 	// Resumed marks a message that an earlier run accepted.
 	Resumed bool
+	// Committing, if set, reports whether the message is new and only waits for the
+	// disk. Run is then called at once, and must keep nothing before Accepted.
+	Committing func() bool
 
 	queue    *Queue
 	arrived  time.Time

@@ -37,7 +37,7 @@ func (q *Queue) headOrEnd(name string, c *conversation) *Entry {
 
 // run gives the head of a queue its turn.
 func (q *Queue) run(c *conversation, e *Entry) {
-	accepted := e.Accepted() == nil
+	accepted := e.Committing != nil && e.Committing() || e.Accepted() == nil
 	if accepted && e.Batch != "" {
 		q.gatherBatch(c, e)
 	}

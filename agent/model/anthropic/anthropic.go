@@ -40,7 +40,6 @@ type request struct {
 	Model      string          `json:"model"`
 	MaxTokens  int             `json:"max_tokens"`
 	Stream     bool            `json:"stream"`
-	Tools      []tool          `json:"tools,omitempty"`
 	ToolChoice json.RawMessage `json:"tool_choice,omitempty"`
 	System     []wire.Block    `json:"system,omitempty"`
 	Messages   []message       `json:"messages"`
@@ -74,10 +73,8 @@ func (p *provider) Generate(ctx context.Context, req model.Request, onText func(
 
 func (p *provider) attempt(ctx context.Context, req model.Request, limit int, onText func(string)) (model.Response, error) {
 	body := request{Model: p.options.Model, MaxTokens: limit, Stream: true}
-	for _, t := range p.schemas.Adapt(req.Tools) {
-		body.Tools = append(body.Tools, tool(t))
-	}
-	if req.NoCalls && len(body.Tools) > 0 { // the tools stay, since the cache and thinking are bound to them
+	tools := wire.EncodeTools(&p.schemas, req.Tools, func(t model.Tool) tool { return tool(t) })
+	if req.NoCalls && tools != nil { // the tools stay, since the cache and thinking are bound to them
 		body.ToolChoice = json.RawMessage(`{"type":"none"}`)
 	}
 	// One breakpoint covers what all conversations share, and one this conversation so far.
@@ -93,7 +90,7 @@ func (p *provider) attempt(ctx context.Context, req model.Request, limit int, on
 
 	reply := wire.Message{OnText: onText}
 	header := http.Header{"X-Api-Key": {p.options.APIKey}, "Anthropic-Version": {"2023-06-01"}}
-	if err := wire.Post(ctx, p.options, "/v1/messages", header, body, reply.Add); err != nil {
+	if err := wire.Post(ctx, p.options, "/v1/messages", header, body, tools, reply.Add); err != nil {
 		return model.Response{}, err
 	}
 	return reply.Response()

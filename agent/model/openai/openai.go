@@ -66,8 +66,8 @@ func (p *provider) Generate(ctx context.Context, req model.Request, onText func(
 			return p.responses.Generate(ctx, req, onText)
 		}
 		r := reply{onText: onText, keepsBareReasoning: quirks&bareReasoning != 0}
-		body := p.request(req, quirks)
-		err := wire.Post(ctx, p.options, "/chat/completions", wire.Bearer(p.options.APIKey), body, r.add)
+		body, tools := p.request(req, quirks)
+		err := wire.Post(ctx, p.options, "/chat/completions", wire.Bearer(p.options.APIKey), body, tools, r.add)
 		if err == nil {
 			return r.response()
 		}

@@ -13,7 +13,6 @@ import (
 type request struct {
 	Model               string          `json:"model"`
 	Messages            []message       `json:"messages"`
-	Tools               []tool          `json:"tools,omitempty"`
 	Stream              bool            `json:"stream"`
 	StreamOptions       json.RawMessage `json:"stream_options,omitempty"`
 	MaxTokens           int             `json:"max_tokens,omitempty"`
@@ -78,8 +77,8 @@ type file struct {
 	Data string `json:"file_data"`
 }
 
-func (p *provider) request(req model.Request, quirks uint32) request {
-	body := request{Model: p.options.Model, Stream: true, MaxTokens: p.options.MaxOutputTokens}
+func (p *provider) request(req model.Request, quirks uint32) (body request, tools json.RawMessage) {
+	body = request{Model: p.options.Model, Stream: true, MaxTokens: p.options.MaxOutputTokens}
 	if quirks&newTokenLimit != 0 {
 		body.MaxTokens, body.MaxCompletionTokens = 0, body.MaxTokens
 	}
@@ -90,13 +89,14 @@ func (p *provider) request(req model.Request, quirks uint32) request {
 		body.CacheControl = json.RawMessage(`{"type":"ephemeral"}`)
 	}
 	if !req.NoCalls { // some services ignore "tool_choice": "none"
-		for _, t := range p.schemas.Adapt(req.Tools) {
-			body.Tools = append(body.Tools, tool{"function", function{Name: t.Name, Description: t.Description, Parameters: t.Schema}})
-		}
+		tools = wire.EncodeTools(&p.schemas, req.Tools, func(t model.Tool) tool {
+			return tool{"function", function{Name: t.Name, Description: t.Description, Parameters: t.Schema}}
+		})
 	}
-	if len(body.Tools) > 0 && quirks&noReasoningWithTools != 0 {
+	if tools != nil && quirks&noReasoningWithTools != 0 {
 		body.ReasoningEffort = "none"
 	}
+	body.Messages = make([]message, 0, 1+len(req.Messages))
 	if req.System != "" {
 		body.Messages = append(body.Messages, message{Role: "system", Content: req.System})
 	}
@@ -107,7 +107,7 @@ func (p *provider) request(req model.Request, quirks uint32) request {
 			body.Messages = append(body.Messages, userMessages(m.Content)...)
 		}
 	}
-	return body
+	return body, tools
 }
 
 func userMessages(content sessions.Content) (messages []message) {

@@ -29,7 +29,6 @@ type request struct {
 	Model        string   `json:"model"`
 	Instructions string   `json:"instructions,omitempty"`
 	Input        []item   `json:"input"`
-	Tools        []tool   `json:"tools,omitempty"`
 	ToolChoice   string   `json:"tool_choice,omitempty"`
 	MaxTokens    int      `json:"max_output_tokens,omitempty"`
 	Include      []string `json:"include,omitempty"`
@@ -84,17 +83,17 @@ func (p *provider) Generate(ctx context.Context, req model.Request, onText func(
 	if !p.noReasoning.Load() {
 		body.Include = []string{"reasoning.encrypted_content"}
 	}
-	for _, t := range p.schemas.Adapt(req.Tools) {
-		body.Tools = append(body.Tools, tool{Type: "function", Name: t.Name, Description: t.Description, Parameters: t.Schema})
-	}
-	if req.NoCalls && len(body.Tools) > 0 {
+	tools := wire.EncodeTools(&p.schemas, req.Tools, func(t model.Tool) tool {
+		return tool{Type: "function", Name: t.Name, Description: t.Description, Parameters: t.Schema}
+	})
+	if req.NoCalls && tools != nil {
 		body.ToolChoice = "none"
 	}
 	for _, m := range req.Messages {
 		body.Input = append(body.Input, items(m)...)
 	}
 	r := reply{onText: onText}
-	err := wire.Post(ctx, p.options, "/responses", wire.Bearer(p.options.APIKey), body, r.add)
+	err := wire.Post(ctx, p.options, "/responses", wire.Bearer(p.options.APIKey), body, tools, r.add)
 	var refused *model.Error
 	if errors.As(err, &refused) && strings.Contains(refused.Message, "Encrypted content is not supported") && !p.noReasoning.Swap(true) {
 		return p.Generate(ctx, req, onText)

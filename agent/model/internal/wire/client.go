@@ -14,6 +14,7 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptrace"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -38,10 +39,10 @@ var (
 	ErrCutOff = &model.Error{Message: "the reply broke off before its end"}
 )
 
-// Post sends body as JSON, and passes each event of the reply to onEvent. A
+// Post sends body as JSON, with any tools from [EncodeTools], and passes each event of the reply to onEvent. A
 // reply that is one JSON document counts as one event.
-func Post[Body any](ctx context.Context, o model.Options, path string, header http.Header, body Body, onEvent func(data []byte) error) error {
-	payload, err := encode(body, o.Extra)
+func Post[Body any](ctx context.Context, o model.Options, path string, header http.Header, body Body, tools json.RawMessage, onEvent func(data []byte) error) error {
+	payload, err := encode(body, tools, o.Extra)
 	if err != nil {
 		return &model.Error{Failure: model.Refused, Message: err.Error()}
 	}
@@ -85,10 +86,16 @@ func Post[Body any](ctx context.Context, o model.Options, path string, header ht
 	return &model.Error{Message: outbound.Explain(err)}
 }
 
-func encode[Body any](body Body, extra map[string]json.RawMessage) ([]byte, error) {
+func encode[Body any](body Body, tools json.RawMessage, extra map[string]json.RawMessage) ([]byte, error) {
 	payload, err := json.Marshal(body)
-	if err != nil || len(extra) == 0 {
-		return payload, err
+	if err != nil {
+		return nil, err
+	}
+	if tools != nil { // as a field of the body they would be parsed again
+		payload = slices.Concat(payload[:len(payload)-1], []byte(`,"tools":`), tools, []byte("}"))
+	}
+	if len(extra) == 0 {
+		return payload, nil
 	}
 	var fields map[string]json.RawMessage
 	if err := json.Unmarshal(payload, &fields); err != nil {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"log/slog"
 	"maps"
 	"math"
@@ -12,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/parley/parley/agent/model"
 	"github.com/parley/parley/internal/base/text"
@@ -25,6 +28,7 @@ const (
 	// maxSchemaBytes bounds the keywords, which each use of a definition copies.
 	maxSchemaBytes = 4 << 20
 	maxCached      = 512
+	maxCachedLists = 64
 )
 
 // Schemas adapts tool schemas to what providers accept: an object at the root,
@@ -36,33 +40,64 @@ type Schemas struct {
 	// PlainNames sets aside tools with an argument name that Anthropic refuses.
 	PlainNames bool
 
-	mu    sync.Mutex
-	cache map[string]json.RawMessage // nil for a schema that cannot be adapted
+	once    sync.Once
+	adapted *lru.Cache[string, json.RawMessage] // nil for a schema that cannot be adapted
+	lists   *lru.Cache[uint64, json.RawMessage]
+}
+
+func (s *Schemas) open() {
+	s.adapted, _ = lru.New[string, json.RawMessage](maxCached) // only a size below one fails
+	s.lists, _ = lru.New[uint64, json.RawMessage](maxCachedLists)
 }
 
 // Adapt returns the tools with adapted schemas. One that cannot be adapted is
 // left out, so that it does not fail the whole request.
 func (s *Schemas) Adapt(tools []model.Tool) []model.Tool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	adapted := make([]model.Tool, 0, len(tools))
+	s.once.Do(s.open)
+	usable := make([]model.Tool, 0, len(tools))
 	for _, t := range tools {
-		schema, known := s.cache[string(t.Schema)]
+		schema, known := s.adapted.Get(string(t.Schema))
 		if !known {
 			var err error
-			if schema, err = s.adapt(t.Schema); err != nil {
+			schema, err = s.adapt(t.Schema)
+			if err != nil {
 				slog.Warn("a tool is set aside because its schema cannot be adapted", "tool", t.Name, "err", err)
 			}
-			if s.cache == nil || len(s.cache) >= maxCached {
-				s.cache = map[string]json.RawMessage{}
-			}
-			s.cache[string(t.Schema)] = schema
+			s.adapted.Add(string(t.Schema), schema)
 		}
-		if t.Schema = schema; schema != nil {
-			adapted = append(adapted, t)
+		if schema != nil {
+			t.Schema = schema
+			usable = append(usable, t)
 		}
 	}
-	return adapted
+	return usable
+}
+
+var listSeed = maphash.MakeSeed()
+
+// EncodeTools returns the adapted tools as a JSON list in a protocol's shape, or
+// nil for none. Most requests have the same tools as an earlier one, and cost only a hash.
+func EncodeTools[Shape any](s *Schemas, tools []model.Tool, shape func(model.Tool) Shape) json.RawMessage {
+	s.once.Do(s.open)
+	var hash maphash.Hash
+	hash.SetSeed(listSeed)
+	for _, t := range tools {
+		maphash.WriteComparable(&hash, [2]string{t.Name, t.Description})
+		_, _ = hash.Write(t.Schema) // which never fails
+	}
+	list, known := s.lists.Get(hash.Sum64())
+	if known {
+		return list
+	}
+	var shaped []Shape
+	for _, t := range s.Adapt(tools) {
+		shaped = append(shaped, shape(t))
+	}
+	if len(shaped) > 0 {
+		list = json.RawMessage(text.JSON(shaped))
+	}
+	s.lists.Add(hash.Sum64(), list)
+	return list
 }
 
 // A node is one schema. Foreign schemas follow every draft and none, so they
