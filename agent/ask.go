@@ -68,10 +68,13 @@ func (a *Agent) await(ctx context.Context, q *turns.Question, t *turn, patience 
 	defer posting.Wait()
 	defer cancel()
 	defer a.desk.Withdraw(q)
-	for {
+	for passedOver := q.PassedOver(); ; {
 		select {
 		case answer := <-q.Answered():
 			return answer, nil
+		case <-passedOver:
+			passedOver = nil
+			a.notify(t.message, words.YesOrNoFirst.In(q.Caller.Language))
 		case err := <-posted:
 			if err != nil && waiting.Err() == nil {
 				return toolcenter.Answer{}, err
@@ -79,6 +82,9 @@ func (a *Agent) await(ctx context.Context, q *turns.Question, t *turn, patience 
 		case <-waiting.Done():
 			if errors.Is(waiting.Err(), context.DeadlineExceeded) {
 				return toolcenter.Answer{}, fmt.Errorf("nobody answered within %v, which counts as a refusal", patience)
+			}
+			if a.queue.Starting().Err() != nil {
+				return toolcenter.Answer{}, errors.New("a restart came before the answer, so ask again")
 			}
 			return toolcenter.Answer{}, errors.New("the turn was stopped first")
 		}
@@ -91,17 +97,18 @@ func (a *Agent) post(ctx context.Context, q *turns.Question, t *turn) error {
 	if t == nil || !c.Present || q.ForOwners && c.Role != toolcenter.Owner {
 		return a.postToOwners(ctx, q, t)
 	}
-	a.desk.Show(q, turns.ItsConversation)
-	t.voice.emit(Event{Kind: EventQuestion, Question: &shown})
-	if c.Bot == "" {
+	return a.desk.Show(q, turns.Place{}, func() error {
+		t.voice.emit(Event{Kind: EventQuestion, Question: &shown})
+		if c.Bot == "" {
+			return nil
+		}
+		reply := t.message.reply(q.ID, shown.Markdown(c.Language))
+		reply.Buttons = shown.Buttons(c.Language)
+		if err := a.options.Chats.Tell(ctx, c, reply); err != nil {
+			return fmt.Errorf("the question could not be sent: %w", err)
+		}
 		return nil
-	}
-	reply := t.message.reply(q.ID, shown.Markdown(c.Language))
-	reply.Buttons = shown.Buttons(c.Language)
-	if err := a.options.Chats.Tell(ctx, c, reply); err != nil {
-		return fmt.Errorf("the question could not be sent: %w", err)
-	}
-	return nil
+	})
 }
 
 func (a *Agent) postToOwners(ctx context.Context, q *turns.Question, t *turn) error {
@@ -110,12 +117,13 @@ func (a *Agent) postToOwners(ctx context.Context, q *turns.Question, t *turn) er
 	if err != nil {
 		return err
 	}
-	watched := a.desk.Show(q, turns.OwnersChats)
+	watched := a.desk.Watched()
 	results := make([]error, len(owners))
 	var telling sync.WaitGroup
 	for i, owner := range owners {
 		reply := Reply{Key: newKey(), Text: shown.Markdown(c.Language), Buttons: shown.Buttons(c.Language), Language: c.Language}
-		telling.Go(func() { results[i] = a.options.Chats.Tell(ctx, owner, reply) })
+		tell := func() error { return a.options.Chats.Tell(ctx, owner, reply) }
+		telling.Go(func() { results[i] = a.desk.Show(q, turns.Place{Bot: owner.Bot, User: owner.User}, tell) })
 	}
 	telling.Wait()
 	if !watched && !slices.Contains(results, nil) {
@@ -128,13 +136,33 @@ func (a *Agent) postToOwners(ctx context.Context, q *turns.Question, t *turn) er
 	return nil
 }
 
-// answerWith settles a claimed question with a plain message, and reports whether it was still open.
-func (a *Agent) answerWith(q *turns.Question, m Message) bool {
+// answerWith settles a claimed question with a plain message, unless it has ended or
+// was never shown. The reply is for an owner, who would otherwise see nothing happen.
+func (a *Agent) answerWith(q *turns.Question, m Message) (reply string, settled bool) {
+	if !a.desk.Seen(q, m.Caller) {
+		a.desk.Unclaim(q)
+		return "", false
+	}
 	answer := toolcenter.Answer{Agreed: true, Text: q.OptionOr(m.Text), By: m.Caller.Person}
 	if q.AsksLeave() {
 		answer.Agreed, _ = words.YesOrNo(m.Text)
 	}
-	return a.desk.Settle(q, answer)
+	if m.Caller.Conversation != q.Caller.Conversation {
+		reply = verdict(q, m.Caller, answer)
+	}
+	return reply, a.desk.Settle(q, answer)
+}
+
+// verdict words how the caller answered a question.
+func verdict(q *turns.Question, c toolcenter.Caller, answer toolcenter.Answer) string {
+	who, what := text.Code(cmp.Or(c.Name, c.Identity)), text.Code(q.Tool+" "+questionOf(q).Arguments())
+	switch {
+	case !answer.Agreed:
+		return words.Denied.In(c.Language, who, what)
+	case q.AsksLeave():
+		return words.Approved.In(c.Language, who, what)
+	}
+	return words.Answered.In(c.Language, q.Text, who, text.Code(answer.Text))
 }
 
 // settleQuestion runs "/approve ID", "/deny ID" and "/answer ID TEXT".
@@ -149,16 +177,9 @@ func (a *Agent) settleQuestion(c toolcenter.Caller, verb, args string) (string, 
 	if !q.AnswerableBy(c) {
 		return "", refusal(c, words.NotYours)
 	}
-	said = q.OptionOr(said)
-	if !a.desk.Settle(q, toolcenter.Answer{Agreed: verb != "deny", Text: said, By: c.Person}) {
+	answer := toolcenter.Answer{Agreed: verb != "deny", Text: q.OptionOr(said), By: c.Person}
+	if !a.desk.Settle(q, answer) {
 		return "", refusal(c, words.NoQuestion)
 	}
-	who, what := text.Code(cmp.Or(c.Name, c.Identity)), text.Code(q.Tool+" "+questionOf(q).Arguments())
-	switch verb {
-	case "approve":
-		return words.Approved.In(c.Language, who, what), nil
-	case "deny":
-		return words.Denied.In(c.Language, who, what), nil
-	}
-	return words.Answered.In(c.Language, q.Text, who, text.Code(said)), nil
+	return verdict(q, c, answer), nil
 }

@@ -88,8 +88,12 @@ func (t *Ticket) answerAtOnce(ctx context.Context) turns.Outcome {
 		if err != nil {
 			answer = Answer{Text: err.Error(), Status: Failed}
 		}
-	} else if !a.answerWith(t.answers, m) { // its question ended first
-		return turns.Requeue
+	} else {
+		reply, settled := a.answerWith(t.answers, m)
+		if !settled {
+			return turns.Requeue
+		}
+		answer.Text = reply
 	}
 	if answer.Text == words.Stopped.In(m.Caller.Language) && m.Caller.Bot != "" {
 		answer.Text = "" // the stopped turn says it

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -64,9 +65,13 @@ func (t *turn) sitOut(ctx context.Context, failure *model.Error, round int) erro
 
 // outageBegan reads the log, so that a restart neither tells the sender again nor extends the wait.
 func (t *turn) outageBegan() (at time.Time, told bool) {
-	own := t.journal.own()
-	if i := slices.IndexFunc(own, func(e sessions.Entry) bool { return e.Subtype == subtypeOutage }); i >= 0 {
-		return own[i].Timestamp, true
+	for _, e := range slices.Backward(t.journal.own()) {
+		if e.Type == sessions.Assistant { // any earlier outage ended
+			break
+		}
+		if e.Subtype == subtypeOutage {
+			return e.Timestamp, true
+		}
 	}
 	return time.Now(), false
 }
@@ -76,7 +81,7 @@ func (t *turn) announceOutage(ctx context.Context, notice string) error {
 	if err != nil || t.caller.Bot == "" {
 		return err
 	}
-	return t.agent.Post(ctx, t.caller, t.message.reply("/outage", notice))
+	return t.agent.Post(ctx, t.caller, t.message.reply(fmt.Sprint("/outage/", t.steps), notice))
 }
 
 // aboutTask names the job that a remark is about, since nobody has just asked for it.

@@ -209,10 +209,10 @@ func (b *Bot) Press(ctx context.Context, in Incoming) (outcome Part, settled boo
 		b.Logger().Error("a button press could not be checked", "err", err)
 		c.Role = ""
 	}
-	b.hub.markPressed(b.name, in, true)
+	b.hub.countPress(b.name, in, 1)
 	said, err := b.agent.Command(ctx, c, in.Text)
 	if err != nil {
-		b.hub.markPressed(b.name, in, false)
+		b.hub.countPress(b.name, in, -1)
 		said = err.Error()
 	}
 	if parts := b.platform.Split(said); len(parts) > 0 {

@@ -103,8 +103,8 @@ func (h *Hub) clear(botName string, l leftover) bool {
 type prompt struct {
 	laneKey
 	buttons []agent.Button
-	// pressed means that the platform replaces the message itself. It is guarded by Hub.mu.
-	pressed bool
+	// With presses that are under way or worked, the platform replaces the message itself. Hub.mu guards it.
+	presses int
 }
 
 // whileOpen returns the post with a Keep that removes its buttons once ctx ends.
@@ -135,17 +135,17 @@ func (h *Hub) whileOpen(ctx context.Context, bot string, p Post, language string
 func (h *Hub) wasPressed(p *prompt) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return p.pressed
+	return p.presses > 0
 }
 
-// markPressed notes whether a press is settling its chat's prompt with this command.
-func (h *Hub) markPressed(bot string, in Incoming, pressed bool) {
+// countPress adds to the presses of the chat's prompt that has this command.
+func (h *Hub) countPress(bot string, in Incoming, n int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for open := range h.prompts {
 		sameChat := open.bot == bot && (open.chat == in.Chat || !in.Group && open.chat == in.User)
 		if sameChat && slices.ContainsFunc(open.buttons, func(b agent.Button) bool { return b.Command == in.Text }) {
-			open.pressed = pressed
+			open.presses += n
 		}
 	}
 }

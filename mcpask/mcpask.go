@@ -139,7 +139,8 @@ func (s *Server) start(ctx context.Context, req *mcp.CallToolRequest, in askInpu
 	}
 	name, release, err := s.options.History.Claim(ctx, channel, m.Caller.Person, m.SessionID, isOwner(req))
 	if err != nil {
-		return nil, s.unavailable(err)
+		s.options.Logger.Error("an ask could not be stored", "err", err)
+		return nil, errors.New(agent.Explain(err, ""))
 	}
 	defer release()
 	m.Caller.Conversation = name

@@ -12,7 +12,12 @@ import (
 	"github.com/parley/parley/toolcenter"
 )
 
-const maxQuestions = 1000
+const (
+	maxQuestions    = 1000
+	maxOwnQuestions = 20 // of one person's turns
+	// sendLag is how long after an answer the platform may confirm that it showed the question.
+	sendLag = 500 * time.Millisecond
+)
 
 // A Question waits for a person. It lives in memory only, so a restart leaves
 // nothing that could be approved by accident.
@@ -24,23 +29,22 @@ type Question struct {
 	ForOwners bool
 	Expires   time.Time
 
-	answered chan toolcenter.Answer
-	// Guarded by Desk.mu: where it has been put, and whether a message is on its way to answer it.
-	shownTo Audience
+	answered   chan toolcenter.Answer
+	passedOver chan struct{}
+	// Guarded by Desk.mu. shown has the places where a plain message may answer it, each
+	// closed once it stands there. claimed means that such a message is on its way.
+	shown   map[Place]chan struct{}
 	claimed bool
 }
 
-// An Audience is where a question has been put.
-type Audience int
-
-// The audiences. A new question has none.
-const (
-	ItsConversation Audience = iota + 1
-	OwnersChats
-)
+// A Place is where a question is put: an owner's private chat, or, if zero, its own conversation.
+type Place struct{ Bot, User string }
 
 // Answered delivers the answer.
 func (q *Question) Answered() <-chan toolcenter.Answer { return q.answered }
+
+// PassedOver signals that its person wrote something else where only a yes or a no will do.
+func (q *Question) PassedOver() <-chan struct{} { return q.passedOver }
 
 // AsksLeave reports whether it is about running a tool, as opposed to an open question.
 func (q *Question) AsksLeave() bool { return q.Decision != "" }
@@ -53,11 +57,32 @@ func (q *Question) AnswerableBy(c toolcenter.Caller) bool {
 	return c.Person == q.Caller.Person && c.Conversation == q.Caller.Conversation
 }
 
+// placeOf returns the place that a caller writes in.
+func (q *Question) placeOf(c toolcenter.Caller) (_ Place, ok bool) {
+	if _, inOwn := q.shown[Place{}]; inOwn {
+		return Place{}, c.Person == q.Caller.Person && c.Conversation == q.Caller.Conversation
+	}
+	chat := Place{c.Bot, c.User}
+	return chat, !c.Group && q.shown[chat] != nil
+}
+
 // askedOf reports whether the question also stands in the chat that the caller writes in.
 func (q *Question) askedOf(c toolcenter.Caller) bool {
-	here := q.shownTo == ItsConversation && c.Person == q.Caller.Person && c.Conversation == q.Caller.Conversation
-	asOwner := q.shownTo == OwnersChats && c.Bot != "" && !c.Group
-	return q.AnswerableBy(c) && (here || asOwner) && !q.claimed && !c.Scheduled
+	_, here := q.placeOf(c)
+	return here && q.AnswerableBy(c) && !q.claimed && !c.Scheduled
+}
+
+// passOver notes that the caller wrote something else. An owner's next "ok" is
+// then about that, and no longer approves anything.
+func (q *Question) passOver(c toolcenter.Caller) {
+	if place, _ := q.placeOf(c); place != (Place{}) {
+		delete(q.shown, place)
+		return
+	}
+	select {
+	case q.passedOver <- struct{}{}:
+	default:
+	}
 }
 
 // OptionOr returns the option that a number stands for, or else what was said.
@@ -92,17 +117,54 @@ func (d *Desk) Open(q *Question) error {
 	if len(d.open) >= maxQuestions {
 		return fmt.Errorf("%d questions are waiting already", maxQuestions)
 	}
+	own := 0
+	for _, other := range d.open {
+		if other.Caller.Person == q.Caller.Person {
+			own++
+		}
+	}
+	if own >= maxOwnQuestions {
+		return fmt.Errorf("%d of this person's questions are waiting already", own)
+	}
 	q.answered = make(chan toolcenter.Answer, 1)
+	q.passedOver = make(chan struct{}, 1)
+	q.shown = map[Place]chan struct{}{}
 	d.open = append(d.open, q)
 	d.announceLocked()
 	return nil
 }
 
-// Show notes where a question is about to be put. It reports whether an owner is watching the desk.
-func (d *Desk) Show(q *Question, to Audience) (watched bool) {
+// Show has send put a question somewhere. A plain message answers it there only if that works.
+func (d *Desk) Show(q *Question, at Place, send func() error) error {
+	stands := make(chan struct{})
+	d.mu.Lock()
+	q.shown[at] = stands
+	d.mu.Unlock()
+	err := send()
+	if err == nil {
+		close(stands)
+	}
+	return err
+}
+
+// Seen reports whether the caller can have read the question that they seem to answer.
+func (d *Desk) Seen(q *Question, c toolcenter.Caller) bool {
+	d.mu.Lock()
+	place, _ := q.placeOf(c)
+	stands := q.shown[place]
+	d.mu.Unlock()
+	select {
+	case <-stands:
+		return true
+	case <-time.After(sendLag):
+		return false
+	}
+}
+
+// Watched reports whether an owner is watching the desk.
+func (d *Desk) Watched() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	q.shownTo = to
 	return len(d.watchers) > 0
 }
 
@@ -161,6 +223,9 @@ func (d *Desk) Claim(c toolcenter.Caller, said string) *Question {
 		i = 0
 	}
 	if i < 0 {
+		for _, q := range asked {
+			q.passOver(c)
+		}
 		return nil
 	}
 	asked[i].claimed = true
@@ -182,7 +247,7 @@ func (d *Desk) Expects(identity, conversation, said string) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return slices.ContainsFunc(d.open, func(q *Question) bool {
-		theirs := q.shownTo == ItsConversation && q.Caller.Identity == identity && q.Caller.Conversation == conversation
+		theirs := q.shown[Place{}] != nil && q.Caller.Identity == identity && q.Caller.Conversation == conversation
 		return theirs && (isYesOrNo(said) || slices.Contains(q.Options, q.OptionOr(said)))
 	})
 }

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"golang.org/x/text/width"
 )
 
 // Waiting.
@@ -13,6 +15,7 @@ var (
 	Outage = Phrase{"The model is not answering (%s). I will keep trying for up to %s, so there is no need to ask again; /stop gives up.",
 		"模型暂时无法响应（%s）。我会在 %s 内继续重试，无需重发；发送 /stop 可放弃。"}
 	ScheduledTask  = Phrase{"About the scheduled task %s:", "关于定时任务 %s："}
+	YesOrNoFirst   = Phrase{"Please answer the question above with yes or no first. Your message waits until then.", "请先用“是”或“否”回答上面的问题，之后我会处理你的消息。"}
 	QuestionClosed = Phrase{"(This question ended with a restart.)", "（此问题已因重启而失效。）"}
 )
 
@@ -23,7 +26,11 @@ var (
 
 // YesOrNo reads a message that says one of those and nothing more.
 func YesOrNo(said string) (yes, ok bool) {
-	said = strings.TrimFunc(strings.ToLower(said), func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(".!,。！，~", r) })
+	isFiller := func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(".!,。，~", r) }
+	said = strings.TrimFunc(strings.ToLower(width.Fold.String(said)), isFiller)
+	for _, courtesy := range []string{"please", "thanks", "thank you", "谢谢"} {
+		said = strings.TrimFunc(strings.TrimSuffix(said, courtesy), isFiller)
+	}
 	yes = slices.Contains(yeses, said)
 	return yes, yes || slices.Contains(noes, said)
 }

@@ -15,12 +15,14 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/parley/parley/internal/base/fair"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/version"
 	"github.com/parley/parley/internal/config"
@@ -33,6 +35,11 @@ const (
 	firstStatelessVersion = "2026-07-28"
 	sessionTimeout        = time.Hour
 	maxSessions           = 2048
+	// Bodies over smallBody are decoded only largeAtOnce at a time, since each then
+	// costs many times its size. One that is still there after decodeTime is a slow call.
+	smallBody   = 64 << 10
+	largeAtOnce = 8
+	decodeTime  = 2 * time.Second
 )
 
 // People turns tokens into callers.
@@ -76,11 +83,13 @@ type Endpoint struct {
 
 	stateless, stateful http.Handler
 	answering           atomic.Int32 // requests under way, event streams aside
+	large               fair.Slots
 }
 
 // Handler returns the endpoint's handler, and a function that ends its sessions.
 func (e *Endpoint) Handler() (_ http.Handler, closeSessions func()) {
 	e.Server.AddReceivingMiddleware(contain)
+	e.large.Resize(largeAtOnce)
 	// This is the only way to give the SDK's handlers a value from the HTTP request.
 	carry := auth.RequireBearerToken(func(ctx context.Context, _ string, _ *http.Request) (*auth.TokenInfo, error) {
 		x := ctx.Value(exchangeKey{}).(*Exchange)
@@ -112,6 +121,14 @@ func (e *Endpoint) serve(w http.ResponseWriter, r *http.Request) {
 	x, ok := e.authenticate(w, r)
 	if !ok {
 		return
+	}
+	if r.ContentLength < 0 || r.ContentLength > smallBody {
+		if err := e.large.Acquire(r.Context(), x.Caller.Person); err != nil {
+			return // its client has gone
+		}
+		release := sync.OnceFunc(func() { e.large.Release(x.Caller.Person) })
+		defer release()
+		defer time.AfterFunc(decodeTime, release).Stop()
 	}
 	method, ok := e.readBody(w, r)
 	if !ok {
