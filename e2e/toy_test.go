@@ -234,7 +234,8 @@ type serverStatus struct {
 func (w *world) serverStatus(name string) serverStatus {
 	w.Helper()
 	var list []serverStatus
-	w.must(json.Unmarshal([]byte(w.run("mcp", "list", "--json")), &list))
+	listed, _, _ := w.try("", "mcp", "list", "--json") // it fails while mcp.json is broken, but lists what runs
+	w.must(json.Unmarshal([]byte(listed), &list))
 	for _, s := range list {
 		if s.Name == name {
 			return s

@@ -69,8 +69,12 @@ func TestAPlainYesOrNoAnswersAConfirmation(t *testing.T) {
 		p.hears(anOwner, "echo: yes")
 		p.say(utterance{chat: theGroup, mention: true, text: "/stop"})
 		p.awaitButtons(anOwner, 2)
+		p.say(utterance{from: anOwner, text: "ok"}) // which is about that echo
+		p.hears(anOwner, "echo: ok")
+		p.say(utterance{chat: theGroup, mention: true, text: `list_files {"path":"."}`})
+		p.awaitButtons(anOwner, 4)
 		p.say(utterance{from: anOwner, text: "ok"})
-		p.hears(aMember, "got: No files.")
+		p.hears(anOwner, "Approved")
 	})
 }
 
