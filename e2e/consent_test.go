@@ -17,7 +17,9 @@ func guardedWrites(t *testing.T, decision string) (w *world, member, owner chat)
 	w = newWorld(t)
 	w.write("config/tools.json", obj{"policy": []obj{{"tools": "write_file", "decision": decision}}})
 	member = w.quietChat()
-	return w, member, w.telegramChat(tgOwner)
+	owner = w.telegramChat(tgOwner)
+	owner.ask("hi") // a bot cannot write first
+	return w, member, owner
 }
 
 func TestAnOkApprovesNothingThatWasNotShown(t *testing.T) {
@@ -63,7 +65,7 @@ func TestOnePersonCannotTakeEveryQuestion(t *testing.T) {
 	for i := range 20 {
 		flood.askWith(obj{"message": writeA, "sessionId": fmt.Sprint(i), "waitSeconds": 0})
 	}
-	w.eventually("the owner to be asked", func() bool { return len(owner.heard()) == 20 })
+	w.eventually("the owner to be asked", func() bool { return len(owner.heard()) == 1+20 })
 	text, _ := flood.call("askWithSession", obj{"message": writeA})
 	w.contains(text, "questions are waiting already")
 	w.contains(owner.ask(`ask_user {"question":"Which day?"}`), "Which day?")

@@ -42,7 +42,7 @@ func (t Terminal) ask(ctx context.Context, in AskRequest, send func(agent.Event)
 	}
 	name, release, err := t.History.Claim(ctx, cliChannel, caller.Person, in.Session, true)
 	if err != nil {
-		return err
+		return errors.New(agent.Explain(err, ""))
 	}
 	caller.Channel = cliChannel
 	caller.Conversation = name

@@ -77,7 +77,8 @@ func ReadHealth(ctx context.Context, path string) (h Health, err error) {
 		how = mainFileOnly // which leaves no side files behind
 	}
 	err = peek(path, how, func(db *sql.DB) (err error) {
-		if err = m.admit(ctx, path, db); err == nil {
+		err = m.admit(ctx, path, db)
+		if err == nil {
 			h, err = readHealth(ctx, db)
 		}
 		return err
@@ -86,7 +87,8 @@ func ReadHealth(ctx context.Context, path string) (h Health, err error) {
 }
 
 func readHealth(ctx context.Context, db *sql.DB) (h Health, err error) {
-	if h.Models, err = readFailures(ctx, db, modelFailureKey); err != nil {
+	h.Models, err = readFailures(ctx, db, modelFailureKey)
+	if err != nil {
 		return h, err
 	}
 	sends, err := readFailures(ctx, db, sendFailureKey)

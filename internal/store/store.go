@@ -105,7 +105,8 @@ func connect(ctx context.Context, path string, m marker, newID string, logger *s
 		return nil, errors.Join(explain(path, err), writes.Close())
 	}
 	s := &Store{path: path}
-	if s.readers, err = openReaders(ctx, path); err != nil {
+	s.readers, err = openReaders(ctx, path)
+	if err != nil {
 		return nil, errors.Join(explain(path, err), writes.Close())
 	}
 	s.file, _ = os.Stat(path) // without these, their removal goes unnoticed
@@ -223,7 +224,8 @@ func (s *Store) Snapshot(ctx context.Context, to string) error {
 	}
 	defer conn.Close()
 	ctx = context.WithoutCancel(ctx) // the driver would discard an interrupted connection
-	if _, err = conn.ExecContext(ctx, `PRAGMA query_only = 0`); err == nil {
+	_, err = conn.ExecContext(ctx, `PRAGMA query_only = 0`)
+	if err == nil {
 		_, err = conn.ExecContext(ctx, `VACUUM INTO ?`, to)
 	}
 	_, restoring := conn.ExecContext(ctx, `PRAGMA query_only = 1`)

@@ -103,7 +103,8 @@ func ReadMarkdown(markdown string) (shown string, fault *Fault) {
 		switch kind := n.Kind(); {
 		case !entering:
 		case kind == east.KindTable:
-			if tables++; tables > 3 {
+			tables++
+			if tables > 3 {
 				fault = badCard("ErrCode: 11310; ErrMsg: card table number over limit")
 			}
 		case kind == ast.KindImage:
@@ -140,7 +141,8 @@ func (s *Server) routeCards() {
 	tooBig := refuse(200860, "Card content exceeds limit")
 	s.asApp("POST cardkit/v1/cards", func(r *request) (any, *Fault) {
 		body, fault := decode[cardData](r)
-		if fault = cmp.Or(fault, new(Message).showCard(body.Data)); len(r.body) > maxCardBytes {
+		fault = cmp.Or(fault, new(Message).showCard(body.Data))
+		if len(r.body) > maxCardBytes {
 			fault = tooBig
 		}
 		id := s.newID("7")
@@ -179,7 +181,8 @@ func (s *Server) routeCards() {
 		case !strings.Contains(card.json, `"element_id":"`+element+`"`):
 			return nil, refuse(300313, "element not found")
 		}
-		if _, fault = ReadMarkdown(body.Content); fault == nil {
+		_, fault = ReadMarkdown(body.Content)
+		if fault == nil {
 			card.message.streamText(body.Content)
 		}
 		return Fields{}, fault

@@ -170,13 +170,15 @@ func (s *Server) addDescendants(r *request, f *File, parent *docBlock) (any, *Fa
 		index = *in.Index
 	}
 	for _, b := range in.Descendants {
-		if named = append(named, b.Children...); b.Table != nil && b.Table.Property["merge_info"] != nil {
+		named = append(named, b.Children...)
+		if b.Table != nil && b.Table.Property["merge_info"] != nil {
 			return nil, refuse(1770001, "invalid param: merge_info is read-only")
 		}
 	}
 	given := each(in.Descendants, func(b *docBlock) string { return b.ID })
 	slices.Sort(named)
-	if slices.Sort(given); len(given) == 0 || len(given) > 1000 || !slices.Equal(named, given) || index < 0 || index > len(parent.Children) {
+	slices.Sort(given)
+	if len(given) == 0 || len(given) > 1000 || !slices.Equal(named, given) || index < 0 || index > len(parent.Children) {
 		return nil, refuse(1770001, "invalid param")
 	}
 	s.graft(f, parent, index, in.Top, in.Descendants)

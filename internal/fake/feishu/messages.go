@@ -239,7 +239,8 @@ func (s *Server) readContent(m *Message) *Fault {
 		m.Text = content.Text
 		return nil
 	case m.Type == "image" || m.Type == "file":
-		if m.File = s.files[cmp.Or(content.Image, content.File)]; m.File != nil {
+		m.File = s.files[cmp.Or(content.Image, content.File)]
+		if m.File != nil {
 			return nil
 		}
 	case m.Type == "interactive" && content.Type != "card":

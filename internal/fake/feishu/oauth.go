@@ -47,7 +47,8 @@ func (s *Server) oauthRoute(path string, h func(*http.Request) Fields) {
 		call := Call{Method: r.Method, Path: strings.TrimPrefix(path, "/open-apis/"), Body: []byte(r.PostFormValue("grant_type"))}
 		var intercept func(Call) *Fault
 		var fault *Fault
-		if s.locked(func() { intercept = s.intercept }); intercept != nil {
+		s.locked(func() { intercept = s.intercept })
+		if intercept != nil {
 			fault = intercept(call)
 		}
 		s.mu.Lock()
@@ -95,7 +96,8 @@ func (s *Server) grantToken(r *http.Request) Fields {
 	var a *authorisation
 	switch r.PostFormValue("grant_type") {
 	case "urn:ietf:params:oauth:grant-type:device_code":
-		switch a = s.devices[r.PostFormValue("device_code")]; {
+		a = s.devices[r.PostFormValue("device_code")]
+		switch {
 		case a == nil || a.spent:
 			return oauthError(20003, "invalid_grant", "The device code is not found.")
 		case a.denied:
@@ -105,7 +107,8 @@ func (s *Server) grantToken(r *http.Request) Fields {
 		}
 	case "authorization_code":
 		proof := sha256.Sum256([]byte(r.PostFormValue("code_verifier")))
-		switch a = s.codes[r.PostFormValue("code")]; {
+		a = s.codes[r.PostFormValue("code")]
+		switch {
 		case a == nil:
 			return oauthError(20003, "invalid_grant", "The authorization code is not found.")
 		case a.spent:
@@ -116,7 +119,8 @@ func (s *Server) grantToken(r *http.Request) Fields {
 			return oauthError(20071, "invalid_grant", "The redirect URI does not match.")
 		}
 	case "refresh_token":
-		switch a = s.refresh[r.PostFormValue("refresh_token")]; {
+		a = s.refresh[r.PostFormValue("refresh_token")]
+		switch {
 		case a == nil:
 			return oauthError(20026, "invalid_grant", "The refresh token is invalid.")
 		case a.denied:
@@ -211,7 +215,8 @@ func (s *Server) checkUser(r *request, scope string) *Fault {
 	if a == nil {
 		return refuse(99991668, "Invalid access token for authorization")
 	}
-	switch r.user = a.user; {
+	r.user = a.user
+	switch {
 	case a.spent:
 		return &Fault{Status: http.StatusUnauthorized, Code: 99991677, Message: "Authentication token expired"}
 	case scope != "" && !s.has("user", scope):

@@ -191,7 +191,8 @@ func (s *Server) route(pattern string, authorise func(*request) *Fault, h handle
 		}
 		if fault == nil {
 			s.locked(func() {
-				if fault = denied; fault == nil {
+				fault = denied
+				if fault == nil {
 					reply, fault = answer(w, r, h)
 				}
 				if fault != nil {

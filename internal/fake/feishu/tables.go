@@ -186,7 +186,8 @@ func (c recordCondition) holds(kind int, value any) (holds, valid bool) {
 	if kind == 2 || kind == 5 {
 		have, _ := value.(float64)
 		want, err := strconv.ParseFloat(wanted, 64)
-		if order = cmp.Compare(have, want); kind == 5 {
+		order = cmp.Compare(have, want)
+		if kind == 5 {
 			day := func(millis float64) int { return int(millis/3_600_000+8) / 24 }
 			order = cmp.Compare(day(have), day(want))
 		}

@@ -68,7 +68,8 @@ func (s *Server) Write(in Incoming) (id string, event Fields) {
 			m.mentions = append(m.mentions, Fields{"key": words[i], "id": who, "name": Name(who)})
 		}
 	}
-	if m.Content = toJSON(Fields{"text": strings.Join(words, " ")}); in.Type != "" {
+	m.Content = toJSON(Fields{"text": strings.Join(words, " ")})
+	if in.Type != "" {
 		m.Content = toJSON(in.Content)
 	}
 	if m.Type == "interactive" {

@@ -85,7 +85,8 @@ func readChat(_ *http.Request, r *Request) error {
 		m := in.Content.message(in.Role)
 		m.CallID, m.Reasoning = in.CallID, in.Reasoning
 		for _, c := range in.Calls {
-			if m.Calls = append(m.Calls, Call{c.ID, c.Function.Name, c.Function.Arguments}); c.Type != "function" {
+			m.Calls = append(m.Calls, Call{c.ID, c.Function.Name, c.Function.Arguments})
+			if c.Type != "function" {
 				return errors.New("a tool call's type must be function")
 			}
 		}

@@ -226,7 +226,8 @@ func (s *Server) handler(protocol string, read func(*http.Request, *Request) err
 	return func(w http.ResponseWriter, r *http.Request) {
 		req := Request{Protocol: protocol}
 		var err error
-		if req.Body, err = io.ReadAll(r.Body); err != nil || !authorised(w, r) { // one that was cut off never arrived
+		req.Body, err = io.ReadAll(r.Body)
+		if err != nil || !authorised(w, r) { // one that was cut off never arrived
 			return
 		}
 		err = read(r, &req)
@@ -241,7 +242,8 @@ func (s *Server) handler(protocol string, read func(*http.Request, *Request) err
 			req.Refused = err.Error()
 		}
 		s.mu.Lock()
-		if s.serial++; !s.forget || err != nil {
+		s.serial++
+		if !s.forget || err != nil {
 			s.requests = append(s.requests, req)
 		}
 		script, serial := s.script, s.serial
@@ -258,7 +260,8 @@ func (s *Server) handler(protocol string, read func(*http.Request, *Request) err
 			}
 			out.Calls[i].ID = cmp.Or(out.Calls[i].ID, fmt.Sprintf("call_%d_%d", serial, i))
 		}
-		if out.wait(reply.Delay); reply.Status != 0 {
+		out.wait(reply.Delay)
+		if reply.Status != 0 {
 			w.Header().Set("Retry-After", reply.RetryAfter)
 			fail(w, reply.Status, reply.Message)
 			return
@@ -278,7 +281,8 @@ func (s *Server) check(r Request) error {
 	names := map[string]bool{}
 	for _, t := range r.Tools {
 		var schema object
-		if _ = json.Unmarshal(t.Schema, &schema); !validName.MatchString(t.Name) || names[t.Name] {
+		_ = json.Unmarshal(t.Schema, &schema)
+		if !validName.MatchString(t.Name) || names[t.Name] {
 			return fmt.Errorf("invalid or repeated tool name %q", t.Name)
 		}
 		names[t.Name] = true
@@ -291,7 +295,8 @@ func (s *Server) check(r Request) error {
 		if m.Role == "tool" && !open[m.CallID] || m.Role != "tool" && len(open) > 0 {
 			return fmt.Errorf("tool calls and results do not pair up at %q; open: %v", m.CallID, slices.Collect(maps.Keys(open)))
 		}
-		if delete(open, m.CallID); m.Role != "tool" && m.Text == "" && len(m.Calls)+m.Media == 0 {
+		delete(open, m.CallID)
+		if m.Role != "tool" && m.Text == "" && len(m.Calls)+m.Media == 0 {
 			return errors.New("a message is empty")
 		}
 		for _, c := range m.Calls {
@@ -364,7 +369,8 @@ func (s *stream) text(send func(piece string)) {
 		if s.Pace > 0 || s.Hold != nil || s.BreakOff {
 			_ = http.NewResponseController(s.w).Flush()
 		}
-		if s.wait(s.Pace); i == 0 && s.Hold != nil {
+		s.wait(s.Pace)
+		if i == 0 && s.Hold != nil {
 			select {
 			case <-s.Hold:
 			case <-s.r.Context().Done():

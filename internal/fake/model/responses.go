@@ -75,7 +75,8 @@ func writeResponses(s *stream) {
 		s.send(object{"type": "response.reasoning_summary_text.delta", "delta": s.Reasoning})
 		done(object{"type": "reasoning", "id": "rs_1", "summary": []object{}, "encrypted_content": "sealed:" + s.Reasoning})
 	}
-	if s.text(func(piece string) { s.send(object{"type": "response.output_text.delta", "delta": piece}) }); s.Text != "" {
+	s.text(func(piece string) { s.send(object{"type": "response.output_text.delta", "delta": piece}) })
+	if s.Text != "" {
 		done(object{"type": "message", "id": "msg_1", "role": "assistant", "content": []object{{"type": "output_text", "text": s.Text}}})
 	}
 	for _, c := range s.Calls {

@@ -160,7 +160,8 @@ func (m *Message) read(method string, r *http.Request) *Fault {
 		}
 		defer f.Close()
 		m.Kind, m.FileName = kind, header.Filename
-		if m.File, _ = io.ReadAll(f); len(m.File) == 0 {
+		m.File, _ = io.ReadAll(f)
+		if len(m.File) == 0 {
 			return badRequest("file must be non-empty")
 		}
 		if kind == "photo" && (len(m.File) > 10<<20 || !strings.HasPrefix(http.DetectContentType(m.File), "image/")) {
@@ -170,7 +171,8 @@ func (m *Message) read(method string, r *http.Request) *Fault {
 	}
 	var err error
 	m.Markup = r.Form.Get("text")
-	if m.Text, err = CheckText(m.Markup, r.Form.Get("parse_mode")); err != nil {
+	m.Text, err = CheckText(m.Markup, r.Form.Get("parse_mode"))
+	if err != nil {
 		return badRequest(err.Error())
 	}
 	return nil
@@ -207,7 +209,8 @@ func CheckText(markup, parseMode string) (string, error) {
 	text, entities := markup, 0
 	if parseMode == "HTML" {
 		var err error
-		if text, entities, err = parseHTML(markup); err != nil {
+		text, entities, err = parseHTML(markup)
+		if err != nil {
 			return "", fmt.Errorf("can't parse entities: %w", err)
 		}
 	}
@@ -237,7 +240,8 @@ func parseHTML(markup string) (text string, entities int, err error) {
 	for rest := markup; ; {
 		plain, _, more := strings.Cut(rest, "<")
 		out.WriteString(reference.ReplaceAllStringFunc(plain, html.UnescapeString))
-		if rest = rest[len(plain):]; !more {
+		rest = rest[len(plain):]
+		if !more {
 			break
 		}
 		offset, tag := len(markup)-len(rest), tagPattern.FindStringSubmatch(rest)

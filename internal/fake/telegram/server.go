@@ -141,7 +141,8 @@ func (s *Server) Unconfirmed() (n int) {
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	path, isFile := strings.CutPrefix(r.URL.Path, "/file")
 	method, authorised := strings.CutPrefix(path, "/bot"+s.Token+"/")
-	if _ = r.ParseMultipartForm(64 << 20); isFile {
+	_ = r.ParseMultipartForm(64 << 20)
+	if isFile {
 		r.Form, method = url.Values{"file_path": {method}}, "download"
 	}
 	call := Call{Method: method, Params: r.Form}

@@ -309,7 +309,8 @@ func widen(out, other node) {
 	if out["enum"] == nil || fmt.Sprint(out["type"]) != fmt.Sprint(other["type"]) {
 		return
 	}
-	if out["enum"] = slices.Concat(list(out["enum"]), list(other["enum"])); other["enum"] == nil {
+	out["enum"] = slices.Concat(list(out["enum"]), list(other["enum"]))
+	if other["enum"] == nil {
 		delete(out, "enum")
 	}
 }
@@ -357,7 +358,8 @@ func (a *adapter) settle(out node, depth int) {
 }
 
 func put(out node, key string, value any, keep bool) {
-	if out[key] = value; !keep {
+	out[key] = value
+	if !keep {
 		delete(out, key)
 	}
 }
