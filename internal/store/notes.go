@@ -32,7 +32,7 @@ func (n Notes) Add(ctx context.Context, notes ...Note) (added int, err error) {
 		err := n.store.writer.do(ctx, func(t *tx) {
 			fresh = 0
 			for _, note := range some {
-				fresh += int(t.exec(`INSERT OR IGNORE INTO notes VALUES (NULL, ?, ?, ?, ?)`, n.scope, note.Text, strings.Join(note.Terms, " "), now()))
+				fresh += int(t.exec(`INSERT OR IGNORE INTO notes (scope, text, terms, created) VALUES (?, ?, ?, ?)`, n.scope, note.Text, strings.Join(note.Terms, " "), now()))
 			}
 		})
 		if err != nil {
