@@ -144,7 +144,7 @@ func (t *turn) logResult(ctx context.Context, call sessions.Block, result toolce
 func (t *turn) send(ctx context.Context, file string) error {
 	t.voice.emit(Event{Kind: EventFile, Text: file})
 	if t.caller.Bot == "" {
-		return nil
+		return t.journal.Append(sentEntry(file))
 	}
 	return t.agent.Post(ctx, t.caller, Reply{File: file, Conversation: t.caller.Conversation, ReplyTo: t.message.PlatformID})
 }

@@ -98,7 +98,7 @@ func (t *Ticket) answerAtOnce(ctx context.Context) turns.Outcome {
 	if answer.Text == words.Stopped.In(m.Caller.Language) && m.Caller.Bot != "" {
 		answer.Text = "" // the stopped turn says it
 	}
-	if !a.finish(m, answer, nil, "") {
+	if !a.finish(m, keptAnswer{Answer: answer}, nil, "") {
 		return turns.Interrupted
 	}
 	t.answer = answer

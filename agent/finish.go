@@ -39,7 +39,8 @@ func (ticket *Ticket) runTurn(ctx context.Context) turns.Outcome {
 		return turns.Interrupted
 	}
 	answer := t.conclude(err)
-	if !a.finish(m, answer, t.closeLog(), preview) {
+	ticket.files = t.sentFiles()
+	if !a.finish(m, keptAnswer{answer, ticket.files}, t.closeLog(), preview) {
 		return turns.Interrupted
 	}
 	ticket.answer = answer
@@ -102,7 +103,7 @@ func (t *turn) finalText() string {
 
 // finish commits a turn's end together with its reply. It keeps trying while
 // the disk is full, and reports false if a shutdown came first.
-func (a *Agent) finish(m Message, answer Answer, lines []sessions.Entry, preview string) bool {
+func (a *Agent) finish(m Message, answer keptAnswer, lines []sessions.Entry, preview string) bool {
 	outcome := store.Outcome{Key: m.Key}
 	if len(lines) > 0 {
 		outcome.Lines = encode(lines)

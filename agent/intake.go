@@ -61,7 +61,7 @@ func (t *turn) stageMessage(ctx context.Context) error {
 		content = append(content, sessions.Text(t.message.Text)...)
 	}
 	t.voice.say(strings.Join(unread, "\n"))
-	t.journal.stage(sessions.Entry{Type: sessions.User, Speaker: speakerName(t.caller.Name), Context: t.situation(ctx), Message: sessions.Message{Content: content}})
+	t.journal.stage(sessions.Entry{Type: sessions.User, Subtype: subtypeOf(t.caller), Speaker: speakerName(t.caller.Name), Context: t.situation(ctx), Message: sessions.Message{Content: content}})
 	return nil
 }
 

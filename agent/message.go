@@ -188,7 +188,7 @@ func (m Message) reply(suffix, text string) Reply {
 }
 
 // encode is json.Marshal for this package's plain structs, which cannot fail.
-func encode[T Message | Reply | Answer | []sessions.Entry](v T) []byte {
+func encode[T Message | Reply | keptAnswer | []sessions.Entry](v T) []byte {
 	data, _ := json.Marshal(v)
 	return data
 }

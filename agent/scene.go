@@ -27,7 +27,7 @@ func (t *turn) promptInput() prompt.Input {
 	if options.Instructions != nil {
 		persona.Instructions = options.Instructions(t.caller)
 	}
-	frame := t.agent.frames.Get(persona, prompt.Toolbox{Visible: options.Tools.List(t.caller), Loaded: state.Loaded,
+	frame := t.agent.frames.Get(persona, prompt.Toolbox{Visible: t.visibleTools(), Loaded: state.Loaded,
 		Catalog: options.Tools.Catalog, CatalogBytes: t.settings.Limits.CatalogBytes, AdviceBytes: resultBytes})
 	return prompt.Input{Window: t.journal.window(), State: state, Turn: t.message.Key, Person: t.caller.Person, Group: t.caller.Group,
 		Assistant: t.caller.Assistant, Frame: frame, ResultBytes: resultBytes, ReadFile: t.readMedia}

@@ -25,7 +25,9 @@ func (t *turn) situation(ctx context.Context) string {
 	if name := speakerName(t.caller.Name); name != "" || t.caller.Group {
 		lines = append(lines, "speaker: "+cmp.Or(name, t.caller.User))
 	}
-	if t.caller.Scheduled {
+	if t.caller.Outside != "" {
+		lines = append(lines, outsideLine(t.caller))
+	} else if t.caller.Scheduled {
 		lines = append(lines, "This is a scheduled job that the speaker set up. If there is nothing to report, answer only "+silence+".")
 	}
 	if t.message.Overheard {

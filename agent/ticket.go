@@ -30,11 +30,12 @@ type Ticket struct {
 	// turn is set while one runs.
 	turn   atomic.Pointer[turn]
 	answer Answer
+	files  []string
 }
 
 func (a *Agent) newTicket(m Message, atOnce bool) *Ticket {
 	t := &Ticket{agent: a, message: m}
-	t.entry = a.queue.NewEntry(turns.Label{Key: m.Key, Conversation: m.Caller.Conversation, Person: m.Caller.Person, AtOnce: atOnce,
+	t.entry = a.queue.NewEntry(turns.Label{Key: m.Key, Conversation: m.Caller.Conversation, Person: m.sender(), AtOnce: atOnce,
 		Bytes: ticketBytes + len(m.Text) + len(m.Quote), Batch: m.Batch, Completes: m.Completes, Edits: m.Edits}, work{t})
 	return t
 }
@@ -99,7 +100,9 @@ func (a *Agent) Follow(ctx context.Context, key string) (*Ticket, error) {
 		return nil, err
 	}
 	t := &Ticket{agent: a, entry: a.queue.AnsweredEntry()}
-	err = json.Unmarshal(stored, &t.answer)
+	var kept keptAnswer
+	err = json.Unmarshal(stored, &kept)
+	t.answer, t.files = kept.Answer, kept.Files
 	t.message.SessionID = t.answer.SessionID
 	return t, err
 }

@@ -56,7 +56,7 @@ func (t *turn) run(ctx context.Context) (err error) {
 	case t.message.Edits != "":
 		return t.logEdit(ctx)
 	case t.message.Verbatim:
-		return t.recite()
+		return t.recite(ctx)
 	}
 	finished := false
 	if len(t.journal.own()) == 0 {

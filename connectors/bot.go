@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -17,7 +16,6 @@ import (
 	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/people"
-	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
 )
 
@@ -54,11 +52,9 @@ func (b *Bot) language(users string) string {
 	return b.config.Language
 }
 
-func (b *Bot) movedKey(chat string) string { return "moved/" + b.name + "/" + chat }
-
 // Moved records that a group has a new id, so that it keeps its history and admission.
 func (b *Bot) Moved(ctx context.Context, from, to string) error {
-	return b.hub.options.Store.SetSetting(ctx, b.movedKey(to), from)
+	return b.hub.options.Store.SetSetting(ctx, movedKey(b.name, to), from)
 }
 
 // identify returns who sent something, with an empty role for a stranger, and
@@ -72,20 +68,11 @@ func (b *Bot) identify(ctx context.Context, in Incoming) (c toolcenter.Caller, s
 	c.Present = true
 	c.Name = text.Line(in.Name, 64)
 	c.Language = b.language(in.Language)
-	if in.Group {
-		c.FormerChat, err = b.hub.options.Store.Setting(ctx, b.movedKey(in.Chat))
-		if err != nil {
-			return c, "", false, err
-		}
+	c, sessionID, err = b.hub.Place(ctx, c, b.config)
+	if err != nil {
+		return c, "", false, err
 	}
 	here := b.config.InMoved(in.Chat, c.FormerChat, in.Topic)
-	_, account, _ := strings.Cut(b.name, ":")
-	sessionID = account + "." + cmp.Or(c.FormerChat, in.Chat)
-	if in.Topic != "" {
-		sessionID += "." + in.Topic
-	}
-	c.Assistant = here.Assistant
-	c.Conversation = sessions.Name(c.Channel, sessionID)
 	if in.Group && !in.Addressed && here.RespondTo != "all" && !b.agent.Expects(c.Identity, c.Conversation, in.Text) {
 		return c, "", false, nil
 	}

@@ -30,6 +30,8 @@ const (
 	SubtypeBoundary    = "compact_boundary" // the active window starts here
 	SubtypeNotice      = "notice"           // Parley's own words ended the turn
 	SubtypeRejected    = "rejected"         // a notice; later prompts leave the turn out
+	SubtypeSent        = "file_sent"        // the content is the path of a file given to a caller who has no chat
+	SubtypeOutside     = "outside"          // on a user line: a hook or a script wrote it, and no person
 )
 
 // An Entry is one line of a log.

@@ -48,4 +48,9 @@ type Caller struct {
 	Direct bool `json:"direct,omitempty"`
 	// Scheduled means that a job started the turn.
 	Scheduled bool `json:"scheduled,omitempty"`
+	// Outside names what wrote the message in the person's place, such as "hooks/alerts".
+	// Scheduled is then set too, and the caller has only the tools that match a pattern
+	// in OutsideTools, which spaces separate. Work that the turn starts must keep all three.
+	Outside      string `json:"outside,omitempty"`
+	OutsideTools string `json:"outsideTools,omitempty"`
 }

@@ -170,7 +170,7 @@ func (c *Center) each(caller Caller, visit func(*entry)) {
 }
 
 func (s *Settings) shows(caller Caller, t *Tool) bool {
-	if len(t.Channels) > 0 && !slices.Contains(t.Channels, caller.Channel) {
+	if len(t.Channels) > 0 && !slices.Contains(t.Channels, caller.Channel) || caller.barredFrom(t) {
 		return false
 	}
 	set, named := s.Toolsets[caller.Assistant]

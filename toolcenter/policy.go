@@ -70,3 +70,16 @@ func (c Caller) isNamed(name string) bool {
 func (d Decision) covers(other Decision) bool {
 	return other == Allow || other == d || other == Confirm && d == Approve
 }
+
+// barredFrom reports whether a turn from outside lacks a tool. It has all its
+// schemas from the start, so of the plumbing it keeps only what reads results.
+func (c Caller) barredFrom(t *Tool) bool {
+	switch {
+	case c.Outside == "":
+		return false
+	case t.Risk == Plumbing:
+		return c.OutsideTools == "" || t.Name == LoadTools
+	}
+	patterns := strings.Fields(c.OutsideTools)
+	return !text.MatchAny(patterns, t.Name) && !text.MatchAny(patterns, looseName(t.Name))
+}

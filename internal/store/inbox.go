@@ -48,6 +48,7 @@ func (s *Store) Accept(ctx context.Context, key string, session Session, message
 		if rows > 0 {
 			foresightIn(ctx).tell(!t.w.failing)
 			t.index(session)
+			t.postAlong(ctx)
 		}
 	})
 	return func() error {

@@ -20,6 +20,21 @@ func (t *tx) post(o Outbound) {
 	t.exec(`INSERT INTO outbox (bot, chat, reply, created) VALUES (?, ?, ?, ?)`, o.Bot, o.Chat, o.Reply, now())
 }
 
+type alongKey struct{}
+
+// Along returns a context under which [Store.Accept] queues replies in the
+// message's own commit, unless the message is a repeat.
+func Along(ctx context.Context, replies []Outbound) context.Context {
+	return context.WithValue(ctx, alongKey{}, replies)
+}
+
+func (t *tx) postAlong(ctx context.Context) {
+	replies, _ := ctx.Value(alongKey{}).([]Outbound)
+	for _, o := range replies {
+		t.post(o)
+	}
+}
+
 // UndeliveredPage is the most replies that Undelivered returns.
 const UndeliveredPage = 8
 

@@ -1,0 +1,37 @@
+package agent
+
+import (
+	"slices"
+
+	"github.com/parley/parley/sessions"
+)
+
+// A keptAnswer is what a repeat of a message's key gets.
+type keptAnswer struct {
+	Answer
+	Files []string `json:"files,omitempty"`
+}
+
+// Files waits for the answer, and returns the workspace paths of the files that
+// came with it. A chat has had its own already.
+func (t *Ticket) Files() []string {
+	<-t.Done()
+	return t.files
+}
+
+func sentEntry(file string) sessions.Entry {
+	return sessions.Entry{Type: sessions.Meta, Subtype: sessions.SubtypeSent, Message: sessions.Message{Content: sessions.Text(file)}}
+}
+
+// sentFiles reads the log, so that it has those from before a restart too.
+func (t *turn) sentFiles() (files []string) {
+	if t.journal == nil {
+		return nil
+	}
+	for _, e := range t.journal.own() {
+		if e.Subtype == sessions.SubtypeSent && !slices.Contains(files, e.Message.Content.Text()) {
+			files = append(files, e.Message.Content.Text())
+		}
+	}
+	return files
+}
