@@ -40,6 +40,8 @@ type Options struct {
 	History *history.Index
 	People  mcphttp.People
 	Logger  *slog.Logger
+	// Files, if set, lets files go in and come back.
+	Files Files
 }
 
 // A Server is the MCP Ask server.
@@ -57,6 +59,8 @@ func (s *Server) Serve(ctx context.Context, l net.Listener, settings config.MCPA
 		Description: "List your sessions, the most recently opened first."}, s.listSessions)
 	mcp.AddTool(server, &mcp.Tool{Name: "getSessionHistory", Annotations: readOnly,
 		Description: "Read a session's messages: the newest page, oldest first."}, s.sessionHistory)
+	server.AddResourceTemplate(&mcp.ResourceTemplate{Name: "file", URITemplate: fileScheme + "{sessionId}/{path}",
+		Description: "A file that the assistant sent in one of your sessions."}, s.readFile)
 	endpoint := &mcphttp.Endpoint{Server: server, Listener: settings.Listener, People: s.options.People, Limits: s.options.Agent.Limits}
 	handler, closeSessions := endpoint.Handler()
 	defer closeSessions()
@@ -69,6 +73,8 @@ type askInput struct {
 	RequestID   string   `json:"requestId,omitempty" jsonschema:"Makes the call safe to repeat: the same id joins the turn or returns its answer."`
 	WaitSeconds *float64 `json:"waitSeconds,omitempty" jsonschema:"Return status running after this long. Call again with the requestId for the answer."`
 	Assistant   string   `json:"assistant,omitempty" jsonschema:"The assistant that answers this message."`
+
+	Attachments []attachment `json:"attachments,omitempty" jsonschema:"Files that go with the message."`
 }
 
 type askOutput struct {
@@ -76,6 +82,8 @@ type askOutput struct {
 	SessionID string `json:"sessionId"`
 	Status    string `json:"status" jsonschema:"done, running, stopped, failed or interrupted"`
 	RequestID string `json:"requestId,omitempty"`
+
+	Files []sentFile `json:"files,omitempty" jsonschema:"The files that the assistant sent."`
 }
 
 func (s *Server) ask(ctx context.Context, req *mcp.CallToolRequest, in askInput) (*mcp.CallToolResult, askOutput, error) {
@@ -114,13 +122,15 @@ func (s *Server) ask(ctx context.Context, req *mcp.CallToolRequest, in askInput)
 		}
 		return nil, out, ctx.Err()
 	}
+	var content []mcp.Content
 	select {
 	case <-ticket.Done():
 		out.Text = ticket.Answer().Text
 		out.Status = string(ticket.Answer().Status)
+		content = s.withFiles(ctx, req, &out, ticket.Files())
 	default:
 	}
-	return &mcp.CallToolResult{IsError: out.Status == string(agent.Failed) || out.Status == string(agent.Interrupted)}, out, nil
+	return &mcp.CallToolResult{Content: content, IsError: out.Status == string(agent.Failed) || out.Status == string(agent.Interrupted)}, out, nil
 }
 
 // start submits the message, or finds the turn that its requestId began.
@@ -128,13 +138,14 @@ func (s *Server) start(ctx context.Context, req *mcp.CallToolRequest, in askInpu
 	m := agent.Message{Caller: mcphttp.From(req).Caller, SessionID: cmp.Or(in.SessionID, uuid.NewString()),
 		Text: in.Message, Assistant: in.Assistant, KeepAnswer: in.RequestID != ""}
 	m.Caller.Channel = channel
+	m.Caller.TakesFiles = s.options.Files != nil
 	if m.KeepAnswer {
 		m.Key = channel + "/" + m.Caller.Person + "/" + in.RequestID
 		if ticket, err := s.follow(ctx, m.Key, in); ticket != nil || err != nil {
 			return ticket, err
 		}
 	}
-	if strings.TrimSpace(in.Message) == "" {
+	if strings.TrimSpace(in.Message) == "" && len(in.Attachments) == 0 {
 		return nil, errors.New("the message is empty")
 	}
 	name, release, err := s.options.History.Claim(ctx, channel, m.Caller.Person, m.SessionID, isOwner(req))
@@ -144,6 +155,10 @@ func (s *Server) start(ctx context.Context, req *mcp.CallToolRequest, in askInpu
 	}
 	defer release()
 	m.Caller.Conversation = name
+	m.Attachments, err = s.attach(name, in.Attachments)
+	if err != nil {
+		return nil, err
+	}
 	ticket := s.options.Agent.Submit(ctx, m, observe)
 	err = ticket.Accepted()
 	switch {

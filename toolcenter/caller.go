@@ -43,6 +43,8 @@ type Caller struct {
 
 	// Present means that the person can answer a question in the conversation.
 	Present bool `json:"present,omitempty"`
+	// TakesFiles means that files can be sent to the caller even if nobody is Present.
+	TakesFiles bool `json:"takesFiles,omitempty"`
 	// Direct means that the caller chose the tool, with no model between; that
 	// counts as their confirmation.
 	Direct bool `json:"direct,omitempty"`

@@ -38,7 +38,7 @@ func (d Dir) Tools() []toolcenter.Tool {
 			Description: "List workspace files."}, d.listFiles),
 		toolcenter.Typed(toolcenter.Tool{Name: "search_files", ReadOnly: true,
 			Description: "Find lines matching a regular expression in workspace files."}, d.searchFiles),
-		toolcenter.Typed(toolcenter.Tool{Name: "send_file", Offered: func(c toolcenter.Caller) bool { return c.Present },
+		toolcenter.Typed(toolcenter.Tool{Name: "send_file", Offered: func(c toolcenter.Caller) bool { return c.Present || c.TakesFiles },
 			Description: "Send a workspace file to the user."}, d.sendFile),
 	}
 }

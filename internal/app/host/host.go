@@ -83,6 +83,7 @@ func (h *Host) Enqueue(ctx context.Context, key string, c toolcenter.Caller, mes
 	}
 	m.SessionID = session.ID
 	m.Caller.Present = m.Caller.Bot != ""
+	m.Caller.TakesFiles = false // no call waits for this turn
 	err = h.Agent.Submit(ctx, m, nil).Accepted()
 	switch {
 	case errors.Is(err, agent.ErrRepeat):
