@@ -104,8 +104,8 @@ func TestEachPlatformHasAWholeRow(t *testing.T) {
 		if row.Name != config.Platforms[i].Name {
 			t.Errorf("row %d is %s in connectors/platforms, and %s in internal/config", i, row.Name, config.Platforms[i].Name)
 		}
-		if row.Title == "" || row.Renders == "" || strings.Contains(row.Renders, "\n") || row.UserID == nil {
-			t.Errorf("%s needs a title, one line on what renders, and the form of a user's id", row.Name)
+		if row.Title == "" || row.Renders == "" || strings.Contains(row.Renders, "\n") || row.UserID == nil || row.ChatID == nil || row.TopicID == nil {
+			t.Errorf("%s needs a title, one line on what renders, and the forms of its ids", row.Name)
 		}
 		if row.Setup.Menu == "" || row.Setup.Claim == nil || !slices.ContainsFunc(row.Setup.Fields, func(f platforms.Field) bool { return f.Leading }) {
 			t.Errorf("`parley setup` cannot add a bot for %s", row.Name)

@@ -65,6 +65,8 @@ type Options struct {
 	Logger     *slog.Logger
 	// Metrics needs a token, and FeishuCallback no sign-in.
 	Metrics, FeishuCallback http.Handler
+	// Hooks, if set, gets POST /hooks/{name}, and checks its own secrets.
+	Hooks http.Handler
 	// Troubles, if set, lists what is not getting done.
 	Troubles func(context.Context) []health.Trouble
 	// Withdraw, if set, runs each change that may take away access.
@@ -103,6 +105,9 @@ func (c *Console) Serve(ctx context.Context, l net.Listener, settings config.Web
 	mux := http.NewServeMux()
 	mux.Handle("GET /static/", http.FileServerFS(static))
 	mux.Handle("GET "+config.FeishuCallbackPath, c.options.FeishuCallback)
+	if c.options.Hooks != nil {
+		mux.Handle("POST /hooks/{name}", c.options.Hooks)
+	}
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", c.ready)
 	mux.HandleFunc("GET /metrics", c.metrics)

@@ -20,6 +20,7 @@ import (
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/health"
 	"github.com/parley/parley/internal/history"
+	"github.com/parley/parley/internal/hooks"
 	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/internal/proc/container"
 	"github.com/parley/parley/internal/proc/sandbox"
@@ -61,6 +62,7 @@ type Doctor struct {
 	People    *people.People
 	Sandbox   func() *sandbox.Sandbox
 	Engine    *container.Engine
+	Hooks     *hooks.Poster
 }
 
 // A checkup is one run of the doctor.
@@ -91,7 +93,7 @@ func (d Doctor) runChecks(ctx context.Context, _ control.None, send func(Check) 
 		check.Detail = d.Monitor.Redactor.Redact(check.Detail)
 		_ = send(check) // a command that has gone ends the context
 	}}
-	for _, check := range []func(){c.checkConfig, c.checkFiles, c.checkDatabase, c.checkPorts, c.checkOutbox, c.checkModels, c.checkBots, c.checkServers, c.checkConfinement} {
+	for _, check := range []func(){c.checkConfig, c.checkFiles, c.checkDatabase, c.checkPorts, c.checkOutbox, c.checkModels, c.checkBots, c.checkHooks, c.checkServers, c.checkConfinement} {
 		check()
 		if ctx.Err() != nil {
 			break

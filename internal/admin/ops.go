@@ -8,6 +8,7 @@ import (
 
 	"github.com/parley/parley/agent"
 	"github.com/parley/parley/internal/admin/control"
+	"github.com/parley/parley/internal/hooks"
 	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/sessions"
@@ -55,6 +56,7 @@ type Operations struct {
 	Setup     Setup
 	Doctor    Doctor
 	Disk      Disk
+	Poster    *hooks.Poster
 }
 
 // Handler serves every op. Asks pass through the gate.
@@ -68,6 +70,8 @@ func (o Operations) Handler(asking *control.Gate) http.Handler {
 	asks := http.NewServeMux()
 	Ask.HandleStream(asks, o.Terminal.ask)
 	mux.Handle("/"+string(Ask), asking.Guard(asks))
+	Send.Handle(asks, o.Poster.Send)
+	mux.Handle("/"+string(Send), asking.Guard(asks))
 	ListQuestions.HandleStream(mux, o.Terminal.listQuestions)
 	AnswerQuestion.Handle(mux, o.Terminal.answerQuestion)
 

@@ -31,7 +31,7 @@ func (a *App) openAdmin(monitor admin.Monitor) {
 		Agent: a.agent, People: a.people, Store: a.store, History: a.history,
 		Servers: a.servers, Schedules: a.scheduler, Skills: a.skills, Workspaces: a.workspaces,
 		Redact: a.redactor.Redact, Logger: a.logger, Metrics: a.metrics, FeishuCallback: a.platforms.Callback(config.FeishuPlatform),
-		Troubles: monitor.Troubles, Withdraw: a.disk.Withdraw})
+		Hooks: a.poster, Troubles: monitor.Troubles, Withdraw: a.disk.Withdraw})
 	a.admin = admin.Operations{
 		Overview: admin.Overview{Dir: a.options.Dir, Config: a.config, Monitor: monitor, Policy: a.policy(), Skills: a.skills, Agent: a.agent, People: a.people},
 		SignIn:   admin.SignIn{Config: a.config, Serving: a.serving.Load, NewLink: a.console.Link},
@@ -46,8 +46,9 @@ func (a *App) openAdmin(monitor admin.Monitor) {
 		Servers:   servers,
 		Setup:     setup,
 		Doctor: admin.Doctor{Dir: a.options.Dir, Config: a.config, Monitor: monitor, Policy: a.policy(), Prober: prober, Platforms: a.platforms,
-			Servers: a.servers, Skills: a.skills, History: a.history, People: a.people, Sandbox: a.sandbox.Load, Engine: a.engine},
-		Disk: a.disk,
+			Servers: a.servers, Skills: a.skills, History: a.history, People: a.people, Sandbox: a.sandbox.Load, Hooks: a.poster, Engine: a.engine},
+		Disk:   a.disk,
+		Poster: a.poster,
 	}
 }
 

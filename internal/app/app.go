@@ -28,6 +28,7 @@ import (
 	"github.com/parley/parley/internal/base/secret"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/history"
+	"github.com/parley/parley/internal/hooks"
 	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/internal/proc/child"
 	"github.com/parley/parley/internal/proc/container"
@@ -90,6 +91,7 @@ type App struct {
 	supervisor *connectors.Supervisor
 	platforms  *platforms.Set
 	mcp        *mcpserver.Server
+	poster     *hooks.Poster
 	console    *web.Console
 	admin      admin.Operations
 	metrics    *metrics.Metrics

@@ -14,6 +14,7 @@ import (
 	"github.com/parley/parley/internal/app/host"
 	"github.com/parley/parley/internal/base/durable"
 	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/hooks"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/mcpserver"
 	"github.com/parley/parley/sessions"
@@ -25,7 +26,10 @@ func (a *App) startPipeline(ctx context.Context) (err error) {
 	a.supervisor = connectors.NewSupervisor(connectors.SupervisorOptions{Logger: a.logger})
 	monitor := admin.Monitor{Config: a.config, Store: a.store, Supervisor: a.supervisor, Redactor: &a.redactor, Serving: a.serving.Load}
 	a.hub = connectors.NewHub(connectors.HubOptions{Store: a.store, Leftovers: a.store, People: a.people, Workspaces: a.workspaces, Logger: a.logger,
-		Delayed: monitor.SendDelayed, Undelivered: func(key string, err error) { a.scheduler.Undelivered(key, err) }})
+		Delayed: monitor.SendDelayed, Undelivered: func(key string, err error) {
+			a.scheduler.Undelivered(key, err)
+			a.poster.Undelivered(key, err)
+		}})
 	a.tools = toolcenter.New(toolcenter.Options{Logger: a.logger, Redact: a.redactor.Redact, Audit: a.audit, Resolve: a.people.Resolve,
 		Ask: func(ctx context.Context, q toolcenter.Question) (toolcenter.Answer, error) {
 			return a.agent.Ask(ctx, q)
@@ -57,6 +61,8 @@ func (a *App) startPipeline(ctx context.Context) (err error) {
 		return err
 	}
 	a.host.Agent = a.agent
+	a.poster = hooks.New(hooks.Options{Config: a.config.Load, Store: a.store, People: a.people, Agent: a.agent, Tools: a.tools, Hub: a.hub,
+		Workspaces: a.workspaces, Redact: a.redactor.Redact, Logger: a.logger, Offline: a.options.brief})
 	a.metrics = metrics.New(metrics.Sources{Load: a.agent.Load, Connectors: a.supervisor.Statuses, Troubles: monitor.Troubles,
 		FreeBytes: func() (uint64, error) { return durable.Free(a.path()) },
 		Models:    func() []string { return slices.Collect(maps.Keys(a.config.Load().Agent.Models)) }})

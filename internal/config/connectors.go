@@ -15,11 +15,12 @@ import (
 
 // Connectors is connectors.json.
 type Connectors struct {
-	Web      Web        `json:"web"`
-	MCP      Listener   `json:"mcp"`
-	MCPAsk   MCPAsk     `json:"mcpAsk"`
-	Telegram []Telegram `json:"telegram"`
-	Feishu   []Feishu   `json:"feishu"`
+	Web      Web             `json:"web"`
+	MCP      Listener        `json:"mcp"`
+	MCPAsk   MCPAsk          `json:"mcpAsk"`
+	Telegram []Telegram      `json:"telegram"`
+	Feishu   []Feishu        `json:"feishu"`
+	Hooks    map[string]Hook `json:"hooks"`
 	// Listed names the bots in the file's order, those that are off too.
 	Listed []string `json:"-"`
 	// Rules holds each bot's shared settings by name, for those that are off too.

@@ -23,6 +23,11 @@ type Platform struct {
 	PrivateChatPrefix string
 	// UserID matches the id of a user. BareUser, if set, matches what is taken for one when typed without Name.
 	UserID, BareUser *regexp.Regexp
+	// ChatID and TopicID match the ids of a chat and of a topic in one. MainTopic, if set, is the topic that stands for its group.
+	ChatID, TopicID *regexp.Regexp
+	MainTopic       string
+	// PrivateChatsHaveIDs means that a private chat's messages come under an id other than its user's address.
+	PrivateChatsHaveIDs bool
 	// ToolPrefix, if set, starts the names of the tools that exist only once there is a bot.
 	ToolPrefix string
 
@@ -40,19 +45,25 @@ var (
 		SharedUsers:     true,
 		UserID:          regexp.MustCompile(`^[1-9][0-9]*$`),
 		BareUser:        telegramID,
+		ChatID:          regexp.MustCompile(`^-[1-9][0-9]*$`),
+		TopicID:         regexp.MustCompile(`^(dm)?[1-9][0-9]*$`),
+		MainTopic:       "1",
 		secretVariables: []string{"TELEGRAM_BOT_TOKEN"},
 		section:         func(c *Connectors) section { return sectionOf(&c.Telegram) },
 	}
 	FeishuPlatform = Platform{
-		Name:            "feishu",
-		Title:           "Feishu",
-		Renders:         "Markdown renders in a card, with lists, links, code and up to three tables; images become links.",
-		Aliases:         []string{"lark"},
-		UserID:          regexp.MustCompile(`^ou_[\w-]+$`),
-		BareUser:        regexp.MustCompile(`^ou_`),
-		ToolPrefix:      "feishu_",
-		secretVariables: []string{"FEISHU_APP_SECRET"},
-		section:         func(c *Connectors) section { return sectionOf(&c.Feishu) },
+		Name:                "feishu",
+		Title:               "Feishu",
+		Renders:             "Markdown renders in a card, with lists, links, code and up to three tables; images become links.",
+		Aliases:             []string{"lark"},
+		UserID:              regexp.MustCompile(`^ou_[\w-]+$`),
+		BareUser:            regexp.MustCompile(`^ou_`),
+		ChatID:              regexp.MustCompile(`^oc_[\w-]+$`),
+		TopicID:             feishuID,
+		PrivateChatsHaveIDs: true,
+		ToolPrefix:          "feishu_",
+		secretVariables:     []string{"FEISHU_APP_SECRET"},
+		section:             func(c *Connectors) section { return sectionOf(&c.Feishu) },
 	}
 )
 
