@@ -151,6 +151,9 @@ func (b *Bot) submit(ctx context.Context, in Incoming, c toolcenter.Caller, sess
 	ticket := b.agent.Submit(ctx, m, nil)
 	return func() error {
 		err := ticket.Accepted()
+		if err == nil {
+			b.signIfQueued(m, ticket)
+		}
 		if err == nil || errors.Is(err, agent.ErrRepeat) {
 			return nil
 		}

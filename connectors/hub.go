@@ -60,6 +60,9 @@ type Hub struct {
 	cancel, hurry  context.CancelFunc
 	work           sync.WaitGroup
 	pendingNotices chan struct{}
+	queuedSigns    chan struct{}
+	// running holds the keys of the messages whose turns have begun.
+	running sync.Map
 
 	mu               sync.Mutex
 	closed, draining bool
@@ -74,7 +77,8 @@ const maxPendingNotices = 64
 // NewHub returns a hub with no bots.
 func NewHub(o HubOptions) *Hub {
 	h := &Hub{options: o, run: rand.Text(), prompts: map[*prompt]bool{},
-		bots: map[string]*Bot{}, lanes: map[laneKey]*lane{}, pendingNotices: make(chan struct{}, maxPendingNotices)}
+		bots: map[string]*Bot{}, lanes: map[laneKey]*lane{}, pendingNotices: make(chan struct{}, maxPendingNotices),
+		queuedSigns: make(chan struct{}, maxQueuedSigns)}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	h.idling, h.hurry = context.WithCancel(h.ctx)
 	return h

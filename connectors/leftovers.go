@@ -20,7 +20,7 @@ type LeftoverStore interface {
 	DropLeftover(key string)
 }
 
-// A leftover is a question's buttons, or else a typing sign. It is stored as JSON.
+// A leftover is a question's buttons, a queued message's mark, or else a typing sign. It is stored as JSON.
 type leftover struct {
 	Chat     string `json:"chat"`
 	Topic    string `json:"topic,omitempty"`
@@ -29,6 +29,12 @@ type leftover struct {
 	Message  string `json:"message,omitempty"`
 	Text     Part   `json:"text,omitzero"`
 	Language string `json:"language,omitempty"`
+	// Queued is the key of the message that is marked as waiting.
+	Queued string `json:"queued,omitempty"`
+}
+
+func (l leftover) post() Post {
+	return Post{Chat: l.Chat, Topic: l.Topic, Group: l.Group, ReplyTo: l.ReplyTo, Preview: l.Message, Part: l.Text}
 }
 
 // remember stores a leftover, so that the next run clears it if this one does not call forget.
@@ -59,15 +65,34 @@ func (h *Hub) sweep(bot *Bot) {
 		}
 		var l leftover
 		_ = json.Unmarshal(row.Data, &l) // one that cannot be read is refused by the platform, and dropped
+		forget := func() { h.options.Leftovers.DropLeftover(row.Key) }
+		if l.Queued != "" && h.adoptQueuedSign(bot, l, forget) {
+			continue
+		}
 		closed := "\n\n" + words.QuestionClosed.In(l.Language)
 		l.Text.Plain += closed
 		if l.Text.Rich != "" {
 			l.Text.Rich += closed
 		}
 		if h.clear(bot.name, l) {
-			h.options.Leftovers.DropLeftover(row.Key)
+			forget()
 		}
 	}
+}
+
+// remover returns the call that takes the leftover away, or nil if the platform has none.
+func (l leftover) remover(platform Platform) func(context.Context, Post) error {
+	marker, marks := platform.(queueMarker)
+	tidier, tidies := platform.(Tidier)
+	switch {
+	case l.Queued != "" && marks:
+		return marker.UnmarkQueued
+	case !tidies:
+		return nil
+	case l.Message == "":
+		return tidier.RemoveSignal
+	}
+	return tidier.RemoveButtons
 }
 
 // clear reports whether the leftover is gone, or can never be cleared.
@@ -76,15 +101,11 @@ func (h *Hub) clear(botName string, l leftover) bool {
 	if err != nil {
 		return false
 	}
-	tidier, can := bot.platform.(Tidier)
-	if !can {
+	remove := l.remover(bot.platform)
+	if remove == nil {
 		return true
 	}
-	remove := tidier.RemoveButtons
-	if l.Message == "" {
-		remove = tidier.RemoveSignal
-	}
-	p := Post{Chat: l.Chat, Topic: l.Topic, Group: l.Group, ReplyTo: l.ReplyTo, Preview: l.Message, Part: l.Text}
+	p := l.post()
 	lane := h.openLane(botName, l.Chat)
 	defer h.closeLane(lane)
 	for failures := 1; ; failures++ {

@@ -52,12 +52,14 @@ func (h *Hub) Watch(m agent.Message, preview string) (observe func(agent.Event),
 	}
 	ctx, stop := context.WithCancel(h.ctx)
 	ended := make(chan struct{})
+	turnEnded := h.noteRunning(m.Key)
 	timer := time.AfterFunc(signalAfter, func() {
 		if !h.spawn(func() { v.run(ctx, c.Bot, ended) }) {
 			close(ended)
 		}
 	})
 	return v.observe, func() string {
+		defer turnEnded()
 		stop()
 		if !timer.Stop() {
 			<-ended

@@ -11,6 +11,12 @@ import (
 	"github.com/parley/parley/internal/transport/feishuapi"
 )
 
+// The reactions for a turn that runs, and for one that waits.
+const (
+	typingEmoji = "Typing"
+	queuedEmoji = "OneSecond"
+)
+
 type reaction struct {
 	ID       string `json:"reaction_id"`
 	Operator struct {
@@ -27,8 +33,22 @@ func (p *Platform) Signal(ctx context.Context, post connectors.Post) (func(conte
 	if post.ReplyTo == "" {
 		return nil, nil
 	}
-	typing := json.RawMessage(`{"reaction_type":{"emoji_type":"Typing"}}`)
-	made, err := feishuapi.Call[reaction](ctx, p.api, feishuapi.Request{Method: http.MethodPost, Path: reactionsOf(post.ReplyTo), Body: typing})
+	return p.react(ctx, post, typingEmoji)
+}
+
+// MarkQueued shows that post.ReplyTo waits for its turn.
+func (p *Platform) MarkQueued(ctx context.Context, post connectors.Post) (undo func(context.Context) error, err error) {
+	return p.react(ctx, post, queuedEmoji)
+}
+
+// UnmarkQueued takes away that sign, if an earlier run left it.
+func (p *Platform) UnmarkQueued(ctx context.Context, post connectors.Post) error {
+	return p.removeReactions(ctx, post, queuedEmoji)
+}
+
+func (p *Platform) react(ctx context.Context, post connectors.Post, emoji string) (undo func(context.Context) error, err error) {
+	body := json.RawMessage(`{"reaction_type":{"emoji_type":"` + emoji + `"}}`)
+	made, err := feishuapi.Call[reaction](ctx, p.api, feishuapi.Request{Method: http.MethodPost, Path: reactionsOf(post.ReplyTo), Body: body})
 	if err != nil {
 		return nil, classify(err)
 	}
@@ -42,7 +62,11 @@ func (p *Platform) unreact(ctx context.Context, message string, r reaction) erro
 
 // RemoveSignal implements [connectors.Tidier].
 func (p *Platform) RemoveSignal(ctx context.Context, post connectors.Post) error {
-	query := url.Values{"reaction_type": {"Typing"}, "page_size": {"50"}}
+	return p.removeReactions(ctx, post, typingEmoji)
+}
+
+func (p *Platform) removeReactions(ctx context.Context, post connectors.Post, emoji string) error {
+	query := url.Values{"reaction_type": {emoji}, "page_size": {"50"}}
 	listed, err := feishuapi.Call[struct{ Items []reaction }](ctx, p.api, feishuapi.Request{Method: http.MethodGet, Path: reactionsOf(post.ReplyTo), Query: query})
 	err = classify(err)
 	for _, r := range listed.Items {

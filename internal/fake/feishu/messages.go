@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -30,12 +31,17 @@ type Message struct {
 	recalled bool
 }
 
+type reaction struct{ message, emoji string }
+
+// emojiTypes are some of those that Feishu lists.
+var emojiTypes = []string{"Typing", "OneSecond", "OnIt", "Get", "OK", "THUMBSUP", "DONE"}
+
 type chats struct {
 	messages    []*Message
 	members     map[string][]string
 	files       map[string][]byte
 	cards       map[string]*cardEntity
-	reactions   map[string]string // the message of each, by id
+	reactions   map[string]reaction // by id
 	topicGroups []string
 }
 
@@ -57,6 +63,13 @@ func (s *Server) Reactions() (n int) {
 	return n
 }
 
+// HasReaction reports whether the bot has that reaction on a message.
+func (s *Server) HasReaction(message, emoji string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Contains(slices.Collect(maps.Values(s.reactions)), reaction{message, emoji})
+}
+
 func (s *Server) find(id string) *Message {
 	if i := slices.IndexFunc(s.messages, func(m *Message) bool { return m.ID == id }); i >= 0 {
 		return s.messages[i]
@@ -65,7 +78,7 @@ func (s *Server) find(id string) *Message {
 }
 
 func (s *Server) routeChats() {
-	s.chats = chats{members: map[string][]string{}, files: map[string][]byte{}, cards: map[string]*cardEntity{}, reactions: map[string]string{}}
+	s.chats = chats{members: map[string][]string{}, files: map[string][]byte{}, cards: map[string]*cardEntity{}, reactions: map[string]reaction{}}
 	onMessage := func(pattern string, h func(*request, *Message) (any, *Fault)) {
 		s.asApp(pattern, func(r *request) (any, *Fault) {
 			if m := s.find(r.PathValue("id")); m != nil && !m.recalled {
@@ -103,17 +116,25 @@ func (s *Server) routeChats() {
 		}
 		return s.files[key], nil
 	})
-	onMessage("POST im/v1/messages/{id}/reactions", func(_ *request, m *Message) (any, *Fault) {
+	onMessage("POST im/v1/messages/{id}/reactions", func(r *request, m *Message) (any, *Fault) {
+		body, fault := decode[struct {
+			Type struct {
+				Emoji string `json:"emoji_type"`
+			} `json:"reaction_type"`
+		}](r)
+		if fault != nil || !slices.Contains(emojiTypes, body.Type.Emoji) {
+			return nil, refuse(231001, "reaction type is invalid.")
+		}
 		id := s.newID("re_")
-		s.reactions[id] = m.ID
+		s.reactions[id] = reaction{m.ID, body.Type.Emoji}
 		return Fields{"reaction_id": id}, nil
 	})
 	onMessage("GET im/v1/messages/{id}/reactions", func(r *request, m *Message) (any, *Fault) {
 		var items []Fields
-		for id, message := range s.reactions {
-			if message == m.ID {
+		for id, made := range s.reactions {
+			if made == (reaction{m.ID, cmp.Or(r.FormValue("reaction_type"), made.emoji)}) {
 				items = append(items, shaped(Fields{"reaction_id": id, "operator": Fields{"operator_id": s.AppID, "operator_type": "app"},
-					"reaction_type": Fields{"emoji_type": "Typing"}}, larkim.MessageReaction{}))
+					"reaction_type": Fields{"emoji_type": made.emoji}}, larkim.MessageReaction{}))
 			}
 		}
 		return page(r, "items", items, 50)

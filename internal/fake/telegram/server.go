@@ -66,6 +66,7 @@ type Server struct {
 	messages  []*Message
 	chats     map[int64]*chat
 	statuses  map[[2]int64]string // by chat and user
+	reactions map[[2]int64]string // by chat and message, for each that someone sent
 	files     map[string][]byte
 	presses   map[string]bool // not yet answered
 	intercept func(Call) *Fault
@@ -86,7 +87,8 @@ type chat struct {
 // New starts a fake for the bot with that id.
 func New(botID int64) *Server {
 	s := &Server{botID: botID, Token: fmt.Sprintf("%d:AAtelegramCanaryToken_%[1]d", botID), done: make(chan struct{}), changed: make(chan struct{}),
-		nextID: 1000, chats: map[int64]*chat{}, statuses: map[[2]int64]string{}, files: map[string][]byte{}, presses: map[string]bool{}}
+		nextID: 1000, chats: map[int64]*chat{}, statuses: map[[2]int64]string{}, files: map[string][]byte{}, presses: map[string]bool{},
+		reactions: map[[2]int64]string{}}
 	s.http = httptest.NewUnstartedServer(http.HandlerFunc(s.serve))
 	s.URL = "http://" + s.http.Listener.Addr().String()
 	s.http.Start()
@@ -226,6 +228,8 @@ func (s *Server) run(method string, r *http.Request) (any, *Fault) {
 		return true, checkCommands(p.Get("commands"))
 	case "getChatMember":
 		return s.getChatMember(p)
+	case "setMessageReaction":
+		return s.setMessageReaction(p)
 	case "getFile":
 		return s.getFile(p.Get("file_id"))
 	case "download":

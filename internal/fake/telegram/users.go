@@ -71,6 +71,7 @@ func (s *Server) Say(messages ...Incoming) (last Fields) {
 		case in.Topic != 0:
 			c.topics[in.Topic], last["message_thread_id"], last["is_topic_message"] = true, in.Topic, true
 		}
+		s.reactions[placeOf(last)] = ""
 		maps.Copy(last, content(in))
 		s.pushLocked("message", last)
 	}
