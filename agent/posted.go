@@ -120,3 +120,15 @@ func (t *turn) visibleTools() []*toolcenter.Tool {
 	}
 	return tools
 }
+
+// mayRead keeps a private result for its person. In a group, a turn from outside has only those of its own calls.
+func (a *Agent) mayRead(c toolcenter.Caller, line sessions.Entry) bool {
+	if line.PrivateTo == "" {
+		return true
+	}
+	if c.Group && c.Outside != "" {
+		t := a.turnIn(c.Conversation)
+		return t != nil && line.Inbox == t.message.Key
+	}
+	return line.PrivateTo == c.Person
+}

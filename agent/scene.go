@@ -30,7 +30,7 @@ func (t *turn) promptInput() prompt.Input {
 	frame := t.agent.frames.Get(persona, prompt.Toolbox{Visible: t.visibleTools(), Loaded: state.Loaded,
 		Catalog: options.Tools.Catalog, CatalogBytes: t.settings.Limits.CatalogBytes, AdviceBytes: resultBytes})
 	return prompt.Input{Window: t.journal.window(), State: state, Turn: t.message.Key, Person: t.caller.Person, Group: t.caller.Group,
-		Assistant: t.caller.Assistant, Frame: frame, ResultBytes: resultBytes, ReadFile: t.readMedia}
+		Outside: t.caller.Outside != "", Assistant: t.caller.Assistant, Frame: frame, ResultBytes: resultBytes, ReadFile: t.readMedia}
 }
 
 func (t *turn) readMedia(path string, limit int) []byte {

@@ -55,7 +55,7 @@ func (a *Agent) readResult(ctx context.Context, call toolcenter.Call, in resultI
 			return toolcenter.Result{}, err
 		}
 		i := slices.IndexFunc(line.Message.Content, func(b sessions.Block) bool { return b.Type == sessions.BlockToolResult && b.ToolUseID == in.ID })
-		if i < 0 || line.PrivateTo != "" && line.PrivateTo != call.Caller.Person {
+		if i < 0 || !a.mayRead(call.Caller, line.Entry) {
 			continue
 		}
 		whole := line.Message.Content[i].Content.Text()

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	feishutest "github.com/parley/parley/internal/fake/feishu"
 	modeltest "github.com/parley/parley/internal/fake/model"
 	telegramtest "github.com/parley/parley/internal/fake/telegram"
 )
@@ -85,6 +86,20 @@ func TestSendLandsWhereTheNextMessageDoes(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestSendKnowsAPrivateChatByItsOwnID(t *testing.T) {
+	w := newWorld(t)
+	to := "feishu:" + feishutest.PrivateChat(fsMember)
+	w.connectors["hooks"] = obj{"other": obj{"secret": hookSecret, "to": to, "as": "feishu:" + fsOwner, "prompt": "Explain."}}
+	w.start()
+	member := w.feishuChat(fsMember)
+	member.ask("hello")
+	w.run("send", "--to", to, "the disk is full")
+	member.await("the disk is full")
+	member.ask("why?")
+	w.contains(string(w.lastRequest().Body), "echo: hello", "the disk is full")
+	w.contains(w.postHook("other", "x"), "503")
 }
 
 func TestSendWithoutAServerWaitsForOne(t *testing.T) {

@@ -23,6 +23,8 @@ type Input struct {
 	Person    string
 	Group     bool
 	Assistant string
+	// Outside means that a hook started the turn.
+	Outside bool
 
 	Model    Model
 	Fidelity Fidelity

@@ -52,7 +52,7 @@ func newRenderer(in Input) *renderer {
 		if e.UUID != "" && e.UUID == in.State.BlankBefore {
 			r.blankBefore = i
 		}
-		if e.PrivateTo == "" || e.PrivateTo == in.Person {
+		if !r.foreign(i) {
 			continue
 		}
 		for _, result := range e.Message.Content.Of(sessions.BlockToolResult) {
@@ -61,6 +61,13 @@ func newRenderer(in Input) *renderer {
 	}
 	r.chooseMedia()
 	return r
+}
+
+// foreign reports whether a line is private, and not for this turn to see. In a
+// group, outside text must not get at what its person alone was shown earlier.
+func (r *renderer) foreign(i int) bool {
+	owner := r.Window[i].PrivateTo
+	return owner != "" && (owner != r.Person || r.Group && r.Outside && i < r.ownFrom)
 }
 
 func rejectedTurns(window []sessions.Entry) map[string]bool {
@@ -136,6 +143,9 @@ func (r *renderer) signature() string {
 	if len(r.hidden) > 0 {
 		viewer = r.Person
 	}
+	if len(r.hidden) > 0 && r.Outside {
+		viewer = r.Turn
+	}
 	return fmt.Sprintln(first, viewer, r.Fidelity, r.blankBefore, r.mediaFrom, len(r.rejected), r.ResultBytes)
 }
 
@@ -151,7 +161,7 @@ func (r *renderer) render(i int) (content sessions.Content) {
 	case e.Context != "":
 		content = sessions.Text(e.Context)
 	}
-	foreign := e.PrivateTo != "" && e.PrivateTo != r.Person
+	foreign := r.foreign(i)
 	sameModel := originOf(e.Prefix) == originOf(r.prefix)
 	for _, b := range e.Message.Content {
 		var keep bool
