@@ -39,8 +39,9 @@ func (ticket *Ticket) runTurn(ctx context.Context) turns.Outcome {
 		return turns.Interrupted
 	}
 	answer := t.conclude(err)
-	ticket.files = t.sentFiles()
-	if !a.finish(m, keptAnswer{answer, ticket.files}, t.closeLog(), preview) {
+	linked, posts := t.attachLinked(ctx, &answer)
+	ticket.files = append(t.sentFiles(), linked...)
+	if !a.finish(m, keptAnswer{answer, ticket.files}, t.closeLog(), preview, posts...) {
 		return turns.Interrupted
 	}
 	ticket.answer = answer
@@ -103,8 +104,8 @@ func (t *turn) finalText() string {
 
 // finish commits a turn's end together with its reply. It keeps trying while
 // the disk is full, and reports false if a shutdown came first.
-func (a *Agent) finish(m Message, answer keptAnswer, lines []sessions.Entry, preview string) bool {
-	outcome := store.Outcome{Key: m.Key}
+func (a *Agent) finish(m Message, answer keptAnswer, lines []sessions.Entry, preview string, files ...store.Outbound) bool {
+	outcome := store.Outcome{Key: m.Key, Files: files}
 	if len(lines) > 0 {
 		outcome.Lines = encode(lines)
 	}

@@ -68,7 +68,7 @@ func jsonValues(s string) (values []any) {
 type keptMedia struct {
 	notes  []string
 	images sessions.Content
-	// toSend are the new pictures, which the person gets too.
+	// toSend are the pictures that the tool made, which the person gets too.
 	toSend []string
 }
 
@@ -87,8 +87,9 @@ func (t *turn) keepMedia(ctx context.Context, tool string, media []toolcenter.Me
 		if !isPicture {
 			continue
 		}
-		if !inWorkspace {
+		if !inWorkspace && !t.onlyFetches(tool) {
 			kept.toSend = append(kept.toSend, name)
+			kept.notes = append(kept.notes, sentNote(name))
 		}
 		image, err := t.readPicture(ctx, name, m.Data)
 		if err != nil {
@@ -98,6 +99,14 @@ func (t *turn) keepMedia(ctx context.Context, tool string, media []toolcenter.Me
 	}
 	return kept, nil
 }
+
+// onlyFetches reports whether a tool is a built-in reader, whose pictures are for the model to look at.
+func (t *turn) onlyFetches(name string) bool {
+	tool, ok := t.agent.options.Tools.Find(t.caller, name)
+	return ok && tool.ReadOnly && tool.Server == ""
+}
+
+func sentNote(name string) string { return "[" + name + " is sent to the user]" }
 
 func mediaName(tool string, m toolcenter.Media) string {
 	if name := path.Base(m.URI); path.Ext(name) != "" {

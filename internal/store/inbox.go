@@ -94,6 +94,8 @@ type Outcome struct {
 	Answer []byte
 	// Reply goes to the outbox, if the message came from a chat.
 	Reply *Outbound
+	// Files follow the reply.
+	Files []Outbound
 }
 
 // Finish ends a message's turn and queues its reply, in one transaction.
@@ -106,6 +108,9 @@ func (s *Store) Finish(ctx context.Context, o Outcome) error {
 		}
 		if o.Reply != nil {
 			t.post(*o.Reply)
+		}
+		for _, file := range o.Files {
+			t.post(file)
 		}
 	})
 }
