@@ -78,3 +78,33 @@ func TestMissingBubblewrapIsNoneForAutoAndOtherwiseAnError(t *testing.T) {
 	w.contains(c.ask(shellLine("echo ran >a")), "bubblewrap is not installed")
 	equal(w, "the file", w.memberFile("a"), "")
 }
+
+func TestModelAndDoctorAreToldWhatTheShellHas(t *testing.T) {
+	w := newWorld(t)
+	w.write("bin/jq", "")
+	w.must(os.Chmod(filepath.Join(w.dir, "bin/jq"), 0o700))
+	w.env[0] = "PATH=" + filepath.Join(w.dir, "bin")
+	w.write("config/tools.json", obj{"sandbox": obj{"mode": "none", "timeoutSeconds": 45}})
+	w.quietChat().ask("hi")
+	w.lacks(w.lastBody(), "The shell", "nohup")
+
+	owner := w.telegramChat(tgOwner)
+	owner.ask("hi")
+	before := w.lastRequest().System
+	w.contains(before, "The shell runs on the server, with its network. It has jq, no Python.")
+	w.contains(w.lastBody(), "for up to 45 s", "nohup")
+	w.kill()
+	w.start()
+	owner.ask("hi again")
+	equal(w, "the prompt after a restart", w.lastRequest().System, before)
+	report, _, _ := w.try("", "doctor")
+	w.contains(report, "the shell lacks python3, matplotlib", "a CJK font", "apt install python3 python3-matplotlib", "deploy/sandbox")
+
+	for image, want := range map[string]string{"debian": "Its image may lack Python", "localhost/parley-sandbox:2": "It has python3 (matplotlib"} {
+		w.reconfigure("tools.json", obj{"sandbox": obj{"mode": "docker", "image": image}})
+		w.eventually("the line for "+image, func() bool {
+			owner.ask("hi")
+			return strings.Contains(w.lastRequest().System, "The shell has no network. "+want)
+		})
+	}
+}

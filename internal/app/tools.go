@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"reflect"
+	"strings"
 
 	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/config"
@@ -69,6 +70,15 @@ func (a *App) applyBuiltins() {
 		tools = append(tools, web.Search(web.SearchOptions{Provider: s.Provider, URL: s.URL, APIKey: s.APIKey}))
 	}
 	a.tools.Set("builtin", tools...)
+}
+
+// instructions tell the model of the caller's shell and skills.
+func (a *App) instructions(c toolcenter.Caller) string {
+	list := a.skills.Instructions(c)
+	if _, ok := a.tools.Find(c, "shell"); ok {
+		return strings.TrimSpace(a.sandbox.Load().Describe() + "\n\n" + list)
+	}
+	return list
 }
 
 // checkSandbox makes a server say which mode it has, or why that does not work.

@@ -29,7 +29,9 @@ type input struct {
 // Tool returns the shell tool.
 func Tool(o Options) toolcenter.Tool {
 	return toolcenter.Typed(toolcenter.Tool{
-		Name: "shell", Description: "Run a shell command in the workspace.",
+		Name: "shell",
+		Description: fmt.Sprintf("Run a shell command in the workspace, for up to %d s. All it starts ends with it, even with nohup or &; schedule or delegate later work.",
+			o.Sandbox.Config.TimeoutSeconds),
 		Timeout: time.Duration(o.Sandbox.Config.TimeoutSeconds) * time.Second,
 		RiskOf: func(json.RawMessage) toolcenter.Risk {
 			if o.Sandbox.Mode() == sandbox.None {

@@ -20,12 +20,15 @@ import (
 // shown is what programs need of the host. Most of /etc is left out, since it holds credentials.
 var shown = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime",
 	"/etc/ssl/certs", "/etc/ssl/openssl.cnf", "/etc/pki/tls/certs", "/etc/pki/ca-trust", "/etc/ca-certificates",
-	"/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/fonts"}
+	"/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/fonts", "/etc/matplotlibrc", "/etc/libreoffice"}
+
+const plotSettingsPath = "/etc/parley-matplotlibrc"
 
 // limited sets the limits and runs its arguments. Shells differ on the letter for processes.
 const limited = `ulimit -d %d; ulimit -u %[2]d 2>/dev/null || ulimit -p %[2]d; exec "$@"`
 
-func (s *Sandbox) bubblewrap(c Command, sizeFlags []string) (*exec.Cmd, func(), error) {
+// bubblewrap prepares a command. font, if set, is the family in which matplotlib draws Chinese.
+func (s *Sandbox) bubblewrap(c Command, sizeFlags []string, font string) (*exec.Cmd, func(), error) {
 	flags := []string{"--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL", "--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"}
 	if c.Network {
 		flags = append(flags, "--share-net")
@@ -44,12 +47,14 @@ func (s *Sandbox) bubblewrap(c Command, sizeFlags []string) (*exec.Cmd, func(), 
 	for inside, host := range c.ReadOnly {
 		flags = append(flags, "--ro-bind", host, inside)
 	}
-	flags = slices.Concat(flags, []string{"--bind", c.Workspace, workspace.Mount, "--chdir", workspace.Mount}, seals)
-	path := "/usr/local/bin:/usr/bin:/bin"
-	for _, folder := range s.Config.ReadOnly {
-		path += ":" + filepath.Join(folder, "bin")
+	// A thread of NumPy's for each of the host's cores would use up the limits.
+	env := []string{"PATH=" + strings.Join(s.searchPath(), ":"), "HOME=" + workspace.Mount, "LANG=C.UTF-8", "OPENBLAS_NUM_THREADS=1"}
+	if font != "" {
+		flags = append(flags, "--file", "4", plotSettingsPath)
+		env = append(env, "MATPLOTLIBRC="+plotSettingsPath)
 	}
-	for _, entry := range append([]string{"PATH=" + path, "HOME=" + workspace.Mount, "LANG=C.UTF-8"}, c.Env...) {
+	flags = slices.Concat(flags, []string{"--bind", c.Workspace, workspace.Mount, "--chdir", workspace.Mount}, seals)
+	for _, entry := range append(env, c.Env...) {
 		name, value, _ := strings.Cut(entry, "=")
 		flags = append(flags, "--setenv", name, value)
 	}
@@ -65,7 +70,37 @@ func (s *Sandbox) bubblewrap(c Command, sizeFlags []string) (*exec.Cmd, func(), 
 	script := fmt.Sprintf(limited, s.Config.MemoryMiB<<10, s.Config.Processes)
 	cmd := exec.Command("bwrap", append([]string{"--args", "3", "--", "/bin/sh", "-c", script, "sh"}, c.Args...)...)
 	cmd.ExtraFiles = []*os.File{file}
-	return cmd, func() { _ = file.Close() }, nil
+	cleanUp := func() {
+		for _, f := range cmd.ExtraFiles {
+			_ = f.Close()
+		}
+	}
+	if font != "" {
+		settings, err := plotSettings(font)
+		if err != nil {
+			cleanUp()
+			return nil, nil, err
+		}
+		cmd.ExtraFiles = append(cmd.ExtraFiles, settings)
+	}
+	return cmd, cleanUp, nil
+}
+
+// searchPath lists the folders in which bubblewrap's commands find programs.
+func (s *Sandbox) searchPath() []string {
+	folders := []string{"/usr/local/bin", "/usr/bin", "/bin"}
+	for _, folder := range s.Config.ReadOnly {
+		folders = append(folders, filepath.Join(folder, "bin"))
+	}
+	return folders
+}
+
+// shows reports whether a file, or what it links to, is there in bubblewrap.
+func (s *Sandbox) shows(file string) bool {
+	return slices.ContainsFunc(slices.Concat(shown, s.Config.ReadOnly), func(folder string) bool {
+		_, ok := within(folder, file)
+		return ok
+	})
 }
 
 // hiddenBelow returns the outermost hidden folders that showing path would reveal.
@@ -101,7 +136,7 @@ func (s *Sandbox) probeBubblewrap() (sizeFlags []string, err error) {
 	defer cancel()
 	var output *child.Output
 	for _, sizeFlags := range [][]string{{"--size", strconv.Itoa(s.Config.MemoryMiB << 19)}, nil} { // older ones lack --size
-		cmd, cleanUp, err := s.bubblewrap(Command{Args: []string{"true"}, Workspace: dir, Network: s.Config.Network}, sizeFlags)
+		cmd, cleanUp, err := s.bubblewrap(Command{Args: []string{"true"}, Workspace: dir, Network: s.Config.Network}, sizeFlags, "")
 		if err != nil {
 			return nil, err
 		}

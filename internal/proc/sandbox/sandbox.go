@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/proc/child"
@@ -43,6 +44,11 @@ type Sandbox struct {
 	// probe runs once, at first need. It finds the flags that this bubblewrap takes.
 	probe func() (sizeFlags []string, err error)
 	said  sync.Once
+
+	// listing guards the inventory, and when it was taken.
+	listing   sync.Mutex
+	inventory Inventory
+	listed    time.Time
 }
 
 // New returns a sandbox that has not yet run anything.
@@ -119,7 +125,8 @@ func (s *Sandbox) Start(ctx context.Context, c Command) (_ *child.Process, clean
 		var sizeFlags []string
 		sizeFlags, err = s.probe()
 		if err == nil {
-			cmd, cleanUp, err = s.bubblewrap(c, sizeFlags)
+			has, _ := s.Inventory()
+			cmd, cleanUp, err = s.bubblewrap(c, sizeFlags, has.Font)
 		}
 	case Docker:
 		cmd, cleanUp, err = s.docker(ctx, c)
