@@ -52,6 +52,7 @@ type Operations struct {
 	Eraser    Eraser
 	Schedules Schedules
 	Notes     Notes
+	Skills    Skills
 	Servers   Servers
 	Setup     Setup
 	Doctor    Doctor
@@ -96,6 +97,7 @@ func (o Operations) Handler(asking *control.Gate) http.Handler {
 	ListSchedules.Handle(mux, o.Schedules.listSchedules)
 	RemoveSchedule.Handle(mux, withdrawing(o.Disk, o.Schedules.removeSchedule))
 	o.Servers.handle(mux)
+	o.Skills.handle(mux)
 	o.Setup.handle(mux)
 	return mux
 }

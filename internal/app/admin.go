@@ -44,6 +44,7 @@ func (a *App) openAdmin(monitor admin.Monitor) {
 		Schedules: admin.Schedules{Scheduler: a.scheduler, People: a.people},
 		Notes:     admin.Notes{Memory: memory.Memory{Store: a.store}, People: a.people},
 		Servers:   servers,
+		Skills:    admin.Skills{Dir: a.path("skills"), Library: a.skills},
 		Setup:     setup,
 		Doctor: admin.Doctor{Dir: a.options.Dir, Config: a.config, Monitor: monitor, Policy: a.policy(), Prober: prober, Platforms: a.platforms,
 			Servers: a.servers, Skills: a.skills, History: a.history, People: a.people, Sandbox: a.sandbox.Load, Hooks: a.poster, Engine: a.engine},

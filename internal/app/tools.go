@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/parley/parley/internal/admin"
@@ -46,6 +47,15 @@ func (a *App) openAssistant() (err error) {
 	a.tools.Set("assistant", append(memory.Memory{Store: a.store}.Tools(), a.scheduler.Tool())...)
 	a.skills, err = skills.Open(skills.Options{Dir: a.path("skills"), Tools: a.tools, Logger: a.logger,
 		Confined: func() bool { return a.sandbox.Load().Mode() != sandbox.None },
+		Missing: func(ctx context.Context, programs []string) ([]string, error) {
+			return a.sandbox.Load().Missing(ctx, programs)
+		},
+		Variables: func(skill string, role toolcenter.Role) map[string]string {
+			if given := a.config.Load().Tools.Skills[skill]; slices.Contains(given.Roles, string(role)) {
+				return given.Env
+			}
+			return nil
+		},
 		Chosen: func(name string) []string {
 			assistants := a.config.Load().Agent.Assistants
 			if assistant, ok := assistants[name]; ok {
@@ -65,7 +75,7 @@ func (a *App) applyBuiltins() {
 			Children: a.children, Engine: a.engine, Logger: a.logger}))
 		a.checkSandbox()
 	}
-	tools := []toolcenter.Tool{web.Fetch(c.WebFetch.Allow), shell.Tool(shell.Options{Sandbox: a.sandbox.Load(), Workspaces: a.workspaces, ReadOnly: a.skills.Mounts})}
+	tools := []toolcenter.Tool{web.Fetch(c.WebFetch.Allow), shell.Tool(shell.Options{Sandbox: a.sandbox.Load(), Workspaces: a.workspaces, ReadOnly: a.skills.Mounts, Env: a.skills.Env})}
 	if s := c.WebSearch; s.Provider != "" {
 		tools = append(tools, web.Search(web.SearchOptions{Provider: s.Provider, URL: s.URL, APIKey: s.APIKey}))
 	}

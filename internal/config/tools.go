@@ -10,10 +10,11 @@ import (
 
 // Tools is tools.json.
 type Tools struct {
-	Sandbox   Sandbox   `json:"sandbox"`
-	Policy    []Rule    `json:"policy"`
-	WebFetch  WebFetch  `json:"webFetch"`
-	WebSearch WebSearch `json:"webSearch"`
+	Sandbox   Sandbox          `json:"sandbox"`
+	Policy    []Rule           `json:"policy"`
+	WebFetch  WebFetch         `json:"webFetch"`
+	WebSearch WebSearch        `json:"webSearch"`
+	Skills    map[string]Skill `json:"skills"`
 	// TimeoutSeconds bounds a call of any tool that has no limit of its own.
 	TimeoutSeconds int `json:"timeoutSeconds" min:"1"`
 }

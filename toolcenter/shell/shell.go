@@ -20,6 +20,8 @@ type Options struct {
 	Workspaces workspace.Dir
 	// ReadOnly, if set, maps further places in the sandbox to host folders, for one caller.
 	ReadOnly func(toolcenter.Caller) map[string]string
+	// Env, if set, returns further NAME=value entries, for one caller.
+	Env func(toolcenter.Caller) []string
 }
 
 type input struct {
@@ -52,6 +54,9 @@ func (o Options) run(ctx context.Context, call toolcenter.Call, in input) (toolc
 	command := sandbox.Command{Args: o.Sandbox.Shell(in.Command), Workspace: folder, Network: limits.Network, Stdout: output, Stderr: output}
 	if o.ReadOnly != nil {
 		command.ReadOnly = o.ReadOnly(call.Caller)
+	}
+	if o.Env != nil {
+		command.Env = o.Env(call.Caller)
 	}
 	process, cleanUp, err := o.Sandbox.Start(ctx, command)
 	if err != nil {

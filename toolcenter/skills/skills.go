@@ -4,37 +4,30 @@
 package skills
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
-	"unicode/utf8"
-
-	"go.yaml.in/yaml/v3"
 
 	"github.com/parley/parley/internal/base/text"
-	"github.com/parley/parley/internal/document"
+	"github.com/parley/parley/internal/skillpack"
 	"github.com/parley/parley/toolcenter"
 	"github.com/parley/parley/toolcenter/workspace"
 )
 
 const (
-	manifest  = "SKILL.md"
+	manifest  = skillpack.ManifestName
 	toolName  = "use_skill"
 	maxSkills = 200
 	// maxDepth and maxFolders bound the search for skills, which follows links.
-	maxDepth     = 5
-	maxFolders   = 2000
-	maxFileBytes = 1 << 20
-	// maxDescriptionBytes holds the format's 1,024 characters in Chinese too.
-	maxDescriptionBytes = 3 << 10
+	maxDepth   = 5
+	maxFolders = 2000
 	// mount is where a sandbox shows the skills.
 	mount = "/skills/"
 )
@@ -48,6 +41,10 @@ type Options struct {
 	Chosen func(assistant string) []string
 	// Confined reports whether shell commands run in a sandbox.
 	Confined func() bool
+	// Missing, if set, returns those of some programs that the shell lacks.
+	Missing func(ctx context.Context, programs []string) ([]string, error)
+	// Variables, if set, returns what the operator gives a skill for people of a role.
+	Variables func(skill string, role toolcenter.Role) map[string]string
 }
 
 // A Skill is one folder.
@@ -55,11 +52,15 @@ type Skill struct {
 	Name        string `yaml:"name"`
 	Description string `yaml:"description"`
 	folder      string
+	manifest    *skillpack.Manifest
 }
 
 // A Library holds the skills as they were last read. It is safe for concurrent use.
 type Library struct {
 	options Options
+
+	// reloading keeps an older reading from replacing a newer one.
+	reloading sync.Mutex
 
 	mu       sync.Mutex
 	skills   []Skill
@@ -126,6 +127,8 @@ func (l *Library) barren(skills []string) (problems []string) {
 
 // Reload reads every skill again. A bad one is reported and skipped.
 func (l *Library) Reload() {
+	l.reloading.Lock()
+	defer l.reloading.Unlock()
 	var skills []Skill
 	_, folders := l.folders()
 	problems := l.barren(folders)
@@ -133,7 +136,7 @@ func (l *Library) Reload() {
 		skill, _, err := l.read(name)
 		if err == nil && len(skills) == maxSkills {
 			err = fmt.Errorf("the limit is %d skills", maxSkills)
-		} else if err == nil && slices.ContainsFunc(skills, func(other Skill) bool { return slug(other.Name) == slug(skill.Name) }) {
+		} else if err == nil && slices.ContainsFunc(skills, func(other Skill) bool { return skillpack.Slug(other.Name) == skillpack.Slug(skill.Name) }) {
 			err = fmt.Errorf("another skill has the name %q", skill.Name)
 		}
 		if err != nil {
@@ -149,7 +152,7 @@ func (l *Library) Reload() {
 			l.options.Logger.Warn(problem)
 		}
 	}
-	if !slices.Equal(skills, l.skills) {
+	if !reflect.DeepEqual(skills, l.skills) {
 		l.options.Logger.Info("skills loaded", "count", len(skills))
 		l.options.Tools.Set("skills", toolcenter.Typed(toolcenter.Tool{Name: toolName, ReadOnly: true,
 			Description: "Read a skill's instructions, or one of its files.",
@@ -159,30 +162,18 @@ func (l *Library) Reload() {
 	l.problems = problems
 }
 
-var (
-	frontMatter = text.Pattern(`(?s)^\s*---[\pZ\t]*\n(.*?)\n---[\pZ\t]*(?:\n|$)`)
-	notInSlug   = text.Pattern(`[^\pL\pN\pM_-]+`)
-	// bareText is a value that people write unquoted although it has a colon.
-	bareText = text.Pattern(`(?m)^(name:|description:)[ \t]+([^"'|>\s].*)$`)
-)
-
-// slug is a skill's name as a folder in the sandbox.
-func slug(name string) string {
-	return strings.Join(strings.Fields(notInSlug().ReplaceAllString(name, " ")), "-")
-}
-
 // file reads within one skill's folder, which may itself be a link.
 func (l *Library) file(folder, name string) (string, error) {
 	resolved, err := filepath.EvalSymlinks(filepath.Join(l.options.Dir, folder))
 	if err != nil {
 		return "", errors.New("the skill has been removed")
 	}
-	data, err := workspace.Dir(filepath.Dir(resolved)).Read(filepath.Base(resolved), name, maxFileBytes)
-	content, _, isText := text.FromBytes(data)
-	if err != nil || !isText || document.IsFile(data) {
-		return "", fmt.Errorf("it has no text file %s of at most %s", name, text.Size(maxFileBytes))
+	data, err := workspace.Dir(filepath.Dir(resolved)).Read(filepath.Base(resolved), name, skillpack.MaxTextBytes)
+	content, isText := skillpack.Text(data)
+	if err != nil || !isText {
+		return "", fmt.Errorf("it has no text file %s of at most %s", name, text.Size(skillpack.MaxTextBytes))
 	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(content), nil
+	return content, nil
 }
 
 func (l *Library) read(folder string) (s Skill, body string, err error) {
@@ -190,21 +181,9 @@ func (l *Library) read(folder string) (s Skill, body string, err error) {
 	if err != nil {
 		return s, "", err
 	}
-	head := frontMatter().FindStringSubmatch(content)
-	if head == nil {
-		return s, "", errors.New(manifest + " must start with name and description between two lines of ---")
-	}
-	head[1] = strings.ReplaceAll(head[1], "\u00a0", " ") // as copied from a web page
-	if err := yaml.Unmarshal([]byte(head[1]), &s); err != nil && yaml.Unmarshal([]byte(bareText().ReplaceAllString(head[1], "$1 >-\n  $2")), &s) != nil {
-		return s, "", fmt.Errorf("the top of %s is not valid YAML: %w", manifest, err)
-	}
-	s.folder = folder
-	s.Name = text.Line(cmp.Or(s.Name, filepath.Base(folder)), maxDescriptionBytes)
-	s.Description = text.Line(s.Description, maxDescriptionBytes)
-	if slug(s.Name) == "" || utf8.RuneCountInString(s.Name) > 64 || s.Description == "" {
-		return s, "", errors.New("it needs a name of at most 64 characters, with a letter or digit among them, and a description")
-	}
-	return s, strings.TrimSpace(content[len(head[0]):]), nil
+	m, err := skillpack.Parse(content, filepath.Base(folder))
+	body, m.Body = m.Body, "" // it is read again at each use
+	return Skill{Name: m.Name, Description: m.Description, folder: folder, manifest: &m}, body, err
 }
 
 // All returns the skills, and what is wrong with the folders that are not among them.
@@ -233,6 +212,9 @@ func (l *Library) usable(c toolcenter.Caller) []Skill {
 func (l *Library) Instructions(c toolcenter.Caller) (list string) {
 	for _, s := range l.usable(c) {
 		list += "\n- " + s.Name + ": " + s.Description
+		if s.manifest.OnRequest {
+			list += " (Only if the user asks for it by name.)"
+		}
 	}
 	if list == "" {
 		return ""
@@ -244,46 +226,7 @@ func (l *Library) Instructions(c toolcenter.Caller) (list string) {
 func (l *Library) Mounts(c toolcenter.Caller) map[string]string {
 	mounts := map[string]string{}
 	for _, s := range l.usable(c) {
-		mounts[mount+slug(s.Name)] = filepath.Join(l.options.Dir, s.folder)
+		mounts[mount+skillpack.Slug(s.Name)] = filepath.Join(l.options.Dir, s.folder)
 	}
 	return mounts
-}
-
-type input struct {
-	Name string `json:"name"`
-	File string `json:"file,omitempty"`
-}
-
-func (l *Library) use(_ context.Context, call toolcenter.Call, in input) (result toolcenter.Result, err error) {
-	skills := l.chosen(call.Caller)
-	i := slices.IndexFunc(skills, func(s Skill) bool { return s.Name == in.Name })
-	if i < 0 { // models write "Trip Costs" as trip-costs
-		i = slices.IndexFunc(skills, func(s Skill) bool { return strings.EqualFold(slug(s.Name), slug(in.Name)) })
-	}
-	if i < 0 {
-		return result, fmt.Errorf("there is no skill named %q", in.Name)
-	}
-	mounted := mount + slug(skills[i].Name)
-	folder := filepath.Join(l.options.Dir, skills[i].folder)
-	if in.File != "" {
-		result.Text, err = l.file(skills[i].folder, strings.TrimPrefix(in.File, mounted+"/"))
-		return result, err
-	}
-	var files []string
-	_ = fs.WalkDir(os.DirFS(folder), ".", func(name string, e fs.DirEntry, err error) error { // what cannot be read is not listed
-		if err == nil && e.IsDir() && len(name) > 1 && strings.HasPrefix(e.Name(), ".") || len(files) == 100 {
-			return fs.SkipDir
-		} else if err == nil && !e.IsDir() && name != manifest {
-			files = append(files, name)
-		}
-		return nil
-	})
-	_, result.Text, err = l.read(skills[i].folder)
-	if len(files) > 0 {
-		if l.options.Confined() {
-			folder = mounted
-		}
-		result.Text += fmt.Sprintf("\n\n[Its files, which the shell finds in %s: %s]", folder, strings.Join(files, ", "))
-	}
-	return result, err
 }
