@@ -25,6 +25,10 @@ func (t *Ticket) admit(s turns.Standing) error {
 	m, limits, atOnce := t.message, settings.Limits, t.entry.AtOnce
 	_, knownAssistant := settings.Assistants[m.Assistant]
 	switch {
+	case m.Report: // its task was admitted
+		return nil
+	case m.Task != nil && s.Tasks >= maxTasks:
+		return errTooManyTasks
 	case len(m.Text) > limits.MessageBytes:
 		return refusal(m.Caller, words.TooLong, text.Size(limits.MessageBytes))
 	case m.Assistant != "" && !knownAssistant:

@@ -50,7 +50,7 @@ func (a *Agent) Ask(ctx context.Context, asked toolcenter.Question) (toolcenter.
 	if err := a.desk.Open(q); err != nil {
 		return toolcenter.Answer{}, err
 	}
-	t := a.turnIn(q.Caller.Conversation)
+	t := a.turnIn(logOf(q.Caller))
 	if t != nil && !q.Caller.Direct {
 		t.entry.StepAside()
 		defer func() { _ = t.entry.TakeSlot(ctx) }() // it fails only when the turn is ending

@@ -56,13 +56,13 @@ func (t *turn) runCalls(ctx context.Context, calls sessions.Content) (ending str
 
 func (t *turn) sideBySide(call sessions.Block) bool {
 	tool, ok := t.agent.options.Tools.Find(t.caller, call.Name)
-	return ok && tool.ReadOnly && t.agent.options.Tools.Decide(t.caller, tool) == toolcenter.Allow
+	return ok && (tool.ReadOnly || tool.Name == delegateName) && t.agent.options.Tools.Decide(t.caller, tool) == toolcenter.Allow
 }
 
 func (t *turn) runCall(ctx context.Context, call sessions.Block) (toolcenter.Result, error) {
 	var beginErr error
 	t.voice.emit(Event{Kind: EventToolStarted, Tool: call.Name, Input: call.Input})
-	result := t.agent.options.Tools.Call(ctx, toolcenter.Call{
+	result := t.agent.options.Tools.Call(withCall(ctx, t, call.ID), toolcenter.Call{
 		Name: call.Name, Input: call.Input, Caller: t.caller, Turn: t.scope, Request: t.message.Text,
 		Progress: func(line string) { t.voice.emit(Event{Kind: EventToolProgress, Tool: call.Name, Text: line}) },
 		Begin: func() error {
@@ -74,7 +74,7 @@ func (t *turn) runCall(ctx context.Context, call sessions.Block) (toolcenter.Res
 	if beginErr != nil && !errors.Is(beginErr, errWithdrawn) {
 		return result, beginErr
 	}
-	if result.IsError && t.agent.queue.Starting().Err() != nil && (ctx.Err() != nil || !t.journal.began(call.ID)) {
+	if result.IsError && t.agent.queue.Starting().Err() != nil && (ctx.Err() != nil || !t.journal.began(call.ID) || call.Name == delegateName) {
 		return result, turns.ErrShutdown // recovery says what became of the call
 	}
 	return result, t.logResult(ctx, call, result)
@@ -96,14 +96,14 @@ func (t *turn) beginCall(ctx context.Context, call sessions.Block) error {
 	if err := t.journal.Append(sessions.Entry{Type: sessions.Meta, Subtype: sessions.SubtypeToolStarted, CallID: call.ID}); err != nil {
 		return err
 	}
-	if t.repeatable(call) {
+	if t.repeatable(call) && call.Name != delegateName { // a task is found again by its call's id
 		return nil
 	}
 	return t.journal.sync()
 }
 
 // repeatable reports whether a call may run again after a crash. Only built-in
-// read-only tools may: a server's word for it is not trusted.
+// read-only tools may, and delegate: a server's word for it is not trusted.
 func (t *turn) repeatable(call sessions.Block) bool {
 	tool, _ := t.agent.options.Tools.Find(t.caller, call.Name)
 	return t.sideBySide(call) && tool != nil && tool.Server == ""

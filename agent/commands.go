@@ -26,6 +26,7 @@ type Command struct {
 	// Run answers at once, around the queue. Only a [Refusal]'s text is shown.
 	Run func(ctx context.Context, c toolcenter.Caller, args string) (string, error)
 	// inTurn is set instead of Run by commands that change the log, which wait their turn.
+	// If one stages a message, the model answers that.
 	inTurn func(t *turn, ctx context.Context, args string) (string, error)
 }
 
@@ -39,6 +40,10 @@ func (a *Agent) builtinCommands() []Command {
 		{Name: "help", Help: words.HelpHelp, Run: a.help},
 		{Name: "start", Run: a.help},
 		{Name: "new", Help: words.HelpNew, inTurn: (*turn).startAfresh},
+		{Name: "resume", Help: words.HelpResume, inTurn: (*turn).resumeEarlier},
+		{Name: "retry", Help: words.HelpRetry, Least: toolcenter.Guest, inTurn: (*turn).retry},
+		{Name: "undo", Help: words.HelpUndo, Least: toolcenter.Guest, inTurn: (*turn).undo},
+		{Name: "tasks", Help: words.HelpTasks, Run: a.tasks},
 		{Name: "stop", Help: words.HelpStop, Run: a.stop},
 		{Name: "status", Help: words.HelpStatus, Run: a.status},
 		{Name: "tools", Help: words.HelpTools, Run: a.listTools},
@@ -60,7 +65,7 @@ func (a *Agent) Commands() []Command {
 // commandIn finds the command in a message. An unknown one is ordinary text.
 func (a *Agent) commandIn(m Message) (command Command, args string, ok bool) {
 	line, slash := strings.CutPrefix(strings.TrimSpace(m.Text), "/")
-	if !slash || m.Caller.Scheduled || m.Edits != "" {
+	if !slash || m.unasked() || m.Edits != "" {
 		return command, "", false
 	}
 	name := line
@@ -139,7 +144,7 @@ func (a *Agent) runCommand(ctx context.Context, command Command, c toolcenter.Ca
 		return "", err
 	}
 	least := cmp.Or(command.Least, toolcenter.Guest)
-	if command.inTurn != nil && c.Group && least == toolcenter.Guest {
+	if command.inTurn != nil && c.Group && command.Least == "" {
 		least = toolcenter.Member // the history is everyone's
 	}
 	if !atLeast(c.Role, least) {
@@ -183,12 +188,6 @@ func (a *Agent) stop(_ context.Context, c toolcenter.Caller, args string) (strin
 
 func mayStop(c toolcenter.Caller, target *turns.Entry) bool {
 	return c.Role != toolcenter.Guest || target.Person == c.Person
-}
-
-func (t *turn) startAfresh(context.Context, string) (string, error) {
-	state := t.journal.state()
-	err := t.journal.Compact(sessions.Compaction{Trigger: "new"}, sessions.State{Assistant: state.Assistant, Model: state.Model}, "")
-	return words.Fresh.In(t.caller.Language), err
 }
 
 func (t *turn) compactNow(ctx context.Context, _ string) (string, error) {

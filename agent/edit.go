@@ -12,13 +12,10 @@ import (
 
 const editedWords = "It now reads:]\n"
 
-// logEdit is the whole turn of an edit: it adds the new version to the log,
-// unless that is no different. Platforms also report such things as a reaction as an edit.
-func (t *turn) logEdit(ctx context.Context) error {
-	if len(t.journal.own()) > 0 {
-		return nil
-	}
-	m := &t.message
+// takeEdit answers the new version of the latest message, and only notes that of an
+// earlier one. Platforms also report such things as a reaction as an edit, which changes nothing.
+func (t *turn) takeEdit(ctx context.Context) (finished bool, err error) {
+	m := t.message
 	versions := t.versionsOf(m.Edits)
 	m.Attachments = slices.DeleteFunc(slices.Clone(m.Attachments), func(a Attachment) bool {
 		return a.Kind == Unsupported || a.Kind == Voice || hasFile(versions, a)
@@ -27,22 +24,35 @@ func (t *turn) logEdit(ctx context.Context) error {
 	if len(versions) > 0 {
 		before := wordsOf(versions[len(versions)-1])
 		if before == m.Text && len(m.Attachments) == 0 {
-			return nil
+			return true, nil
 		}
 		heading += fmt.Sprintf("It began %q. ", text.Line(before, 80))
 		m.Quote = ""
 	}
-	m.Text = heading + editedWords + m.Text
-	if err := t.stageMessage(ctx); err != nil {
-		return err
+	last := lastExchange(t.journal.window())
+	_, behind := t.agent.queue.In(t.caller.Conversation)
+	isLatest := behind == 0 && last.endsWith(m.Edits)
+	if isLatest && last.isOneMessage() {
+		t.stageUndo(last)
+		return false, t.stageMessage(ctx)
 	}
-	return t.journal.flush()
+	m.Text = heading + editedWords + m.Text
+	line, err := t.readMessage(ctx, m)
+	if err != nil {
+		return true, err
+	}
+	line.Context, line.Subtype = t.situation(ctx), sessions.SubtypeEdit
+	if isLatest { // the other parts of its exchange must stay, so it is answered as it stands
+		line.Subtype = sessions.SubtypeMerged
+	}
+	t.journal.stage(line)
+	return !isLatest, t.journal.flush()
 }
 
 // versionsOf returns the window's lines for a message and its edits.
 func (t *turn) versionsOf(key string) (versions []sessions.Content) {
 	for _, e := range t.journal.window() {
-		if e.Context != "" && (e.Inbox == key || strings.HasPrefix(e.Inbox, key+"/")) {
+		if e.Context != "" && e.Type == sessions.User && (sourceOf(e) == key || strings.HasPrefix(e.Inbox, key+"/")) {
 			versions = append(versions, e.Message.Content)
 		}
 	}

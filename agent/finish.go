@@ -21,8 +21,10 @@ func (ticket *Ticket) runTurn(ctx context.Context) turns.Outcome {
 		logger: a.options.Logger.With("turn", m.Key), voice: voice{observe: ticket.observe}}
 	t.generator = a.models.ForTurn(t.logger)
 	finishView := func() string { return "" }
-	if m.Caller.Bot != "" && m.Edits == "" {
+	if m.inChat() {
 		t.voice.observe, finishView = a.options.Chats.Watch(m, ticket.preview)
+	} else if m.Task != nil {
+		t.voice.observe = func(e Event) { a.tellParent(m, e) }
 	}
 	ticket.turn.Store(t)
 	defer ticket.turn.Store(nil)
@@ -41,13 +43,15 @@ func (ticket *Ticket) runTurn(ctx context.Context) turns.Outcome {
 	answer := t.conclude(err)
 	linked, posts := t.attachLinked(ctx, &answer)
 	ticket.files = append(t.sentFiles(), linked...)
-	if !a.finish(m, keptAnswer{answer, ticket.files}, t.closeLog(), preview, posts...) {
+	reported := t.report(answer)
+	lines := t.closeLog()
+	if !reported || !a.finish(m, keptAnswer{answer, ticket.files}, lines, preview, posts...) {
 		return turns.Interrupted
 	}
 	ticket.answer = answer
 	t.voice.emit(Event{Kind: EventDone, Text: answer.Text, Failed: answer.Status == Failed})
 	t.logger.Debug("turn ended", "session", m.Caller.Conversation, "status", answer.Status, "steps", t.steps)
-	if a.options.Finished != nil && m.Edits == "" {
+	if a.options.Finished != nil && (m.Edits == "" || t.steps > 0) {
 		a.options.Finished(m, answer, time.Since(started))
 	}
 	return turns.Answered
@@ -75,6 +79,7 @@ func (t *turn) conclude(err error) Answer {
 	answer.Status = Failed
 	if errors.Is(err, turns.ErrStopped) {
 		answer.Status = Stopped
+		t.keepUnfinished()
 	}
 	remark := t.aboutTask(t.explain(err))
 	if t.journal != nil && len(t.journal.own()) > 0 {
@@ -89,11 +94,19 @@ func (t *turn) conclude(err error) Answer {
 	return answer
 }
 
+// keepUnfinished keeps what the model had written when it was stopped.
+func (t *turn) keepUnfinished() {
+	if said := strings.TrimSpace(t.voice.unfinished); said != "" {
+		t.voice.say(said)
+		_ = t.journal.Append(assistantEntry(said)) // the chat gets it all the same
+	}
+}
+
 // finalText is what the turn said, unless the model chose silence where it may.
 func (t *turn) finalText() string {
 	said, paragraphs := t.voice.textWith(""), t.voice.said
 	switch {
-	case t.message.Verbatim || said == "":
+	case t.message.Verbatim || t.message.Task != nil || said == "":
 	case t.caller.Scheduled && meansSilence(said):
 		return ""
 	case t.caller.Group && isSilence(paragraphs[len(paragraphs)-1]):
@@ -113,7 +126,7 @@ func (a *Agent) finish(m Message, answer keptAnswer, lines []sessions.Entry, pre
 		answer.SessionID = m.SessionID
 		outcome.Answer = encode(answer)
 	}
-	if m.Caller.Bot != "" && cmp.Or(answer.Text, preview) != "" {
+	if m.inChat() && cmp.Or(answer.Text, preview) != "" {
 		reply := m.reply("", answer.Text)
 		reply.Preview = preview
 		outcome.Reply = &store.Outbound{Bot: m.Caller.Bot, Chat: m.Caller.Chat, Reply: encode(reply)}
@@ -135,7 +148,7 @@ func (a *Agent) finish(m Message, answer keptAnswer, lines []sessions.Entry, pre
 		a.options.Chats.Wake(m.Caller.Bot, m.Caller.Chat)
 	}
 	if outcome.Lines != nil {
-		a.syncer.Add(a.queue.Running(), m.Key, m.Caller.Conversation)
+		a.syncer.Add(a.queue.Running(), m.Key, logOf(m.Caller))
 	}
 	return true
 }

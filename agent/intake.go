@@ -27,21 +27,32 @@ const (
 
 // stageMessage makes the turn's message its first line, with its attachments saved and read.
 func (t *turn) stageMessage(ctx context.Context) error {
+	line, err := t.readMessage(ctx, t.message)
+	if err != nil {
+		return err
+	}
+	line.Context = t.situation(ctx)
+	t.journal.stage(line)
+	return nil
+}
+
+// readMessage returns a message of the turn's person as a line of the log.
+func (t *turn) readMessage(ctx context.Context, m Message) (sessions.Entry, error) {
 	var content sessions.Content
-	quotes, pending := []string{t.message.Quote}, slices.Clone(t.message.Attachments)
+	quotes, pending := []string{m.Quote}, slices.Clone(m.Attachments)
 	var unread []string
 	for i := 0; i < len(pending); i++ {
 		a := pending[i]
 		if a.Ref != "" && slices.Contains(pending[:i], a) { // each item of an album quotes the same message
 			continue
 		}
-		fetched, err := t.fetch(ctx, a, i)
+		fetched, err := t.fetch(ctx, m, a, i)
 		var blocks sessions.Content
 		if err == nil && fetched.Data != nil {
 			blocks, err = t.readAttachment(ctx, a, fetched.Data)
 		}
 		if ctx.Err() != nil {
-			return context.Cause(ctx)
+			return sessions.Entry{}, context.Cause(ctx)
 		}
 		if err != nil {
 			name := cmp.Or(a.Name, "an attachment")
@@ -57,15 +68,33 @@ func (t *turn) stageMessage(ctx context.Context) error {
 			content = append(content, sessions.Text("> "+strings.ReplaceAll(quote, "\n", "\n> "))...)
 		}
 	}
-	if t.message.Text != "" || len(content) == 0 {
-		content = append(content, sessions.Text(t.message.Text)...)
+	if m.Text != "" || len(content) == 0 {
+		content = append(content, sessions.Text(m.Text)...)
 	}
 	t.voice.say(strings.Join(unread, "\n"))
-	t.journal.stage(sessions.Entry{Type: sessions.User, Subtype: subtypeOf(t.caller), Speaker: speakerName(t.caller.Name), Context: t.situation(ctx), Message: sessions.Message{Content: content}})
-	return nil
+	return t.lineOf(m, content), nil
 }
 
-func (t *turn) fetch(ctx context.Context, a Attachment, nth int) (fetched Fetched, err error) {
+func (t *turn) lineOf(m Message, content sessions.Content) sessions.Entry {
+	line := sessions.Entry{Type: sessions.User, Speaker: speakerName(t.caller.Name), Source: m.Edits, Message: sessions.Message{Content: content}}
+	switch {
+	case m.Caller.Outside != "" && !m.Report:
+		line.Subtype = sessions.SubtypeOutside
+	case m.unasked():
+		line.Subtype = sessions.SubtypeUnasked
+	case m.Merged:
+		line.Subtype = sessions.SubtypeMerged
+	}
+	if t.caller.Group {
+		line.Identity = t.caller.Identity
+	}
+	if t.caller.Group && m.Report { // the task may have used its person's own accounts
+		line.PrivateTo = t.caller.Person
+	}
+	return line
+}
+
+func (t *turn) fetch(ctx context.Context, m Message, a Attachment, nth int) (fetched Fetched, err error) {
 	limit := t.settings.Limits.AttachmentBytes
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
@@ -79,7 +108,7 @@ func (t *turn) fetch(ctx context.Context, a Attachment, nth int) (fetched Fetche
 	case a.Path != "":
 		fetched.Data, err = t.agent.options.Workspaces.Read(t.caller.Conversation, a.Path, limit)
 	default:
-		fetched, err = t.agent.options.Chats.Fetch(ctx, t.message, a, limit)
+		fetched, err = t.agent.options.Chats.Fetch(ctx, m, a, limit)
 	}
 	if errors.Is(err, ErrTooBig) {
 		err = refusal(t.caller, words.FileTooBig, text.Size(limit))

@@ -20,7 +20,7 @@ type journal struct {
 	accepted func() error
 
 	mu  sync.Mutex
-	log *sessions.Log
+	log *sessions.Log // a zero one for a turn that is only shown
 	// staged lines are part of the window, but wait for that.
 	staged []sessions.Entry
 }
@@ -31,6 +31,12 @@ func (j *journal) stage(e sessions.Entry) {
 	defer j.mu.Unlock()
 	e.Inbox, e.UUID, e.Timestamp = j.key, uuid.NewString(), time.Now().UTC().Truncate(time.Millisecond)
 	j.staged = append(j.staged, e)
+}
+
+func (j *journal) hasStaged() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return len(j.staged) > 0
 }
 
 // write runs do once the message is on disk, after any staged lines.
@@ -88,7 +94,14 @@ func (j *journal) state() sessions.State {
 func (j *journal) window() []sessions.Entry {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return append(slices.Clip(j.log.Window()), j.staged...)
+	window := slices.Clip(j.log.Window())
+	for _, e := range j.staged {
+		if e.Undoes != "" {
+			window = slices.DeleteFunc(slices.Clone(window), func(old sessions.Entry) bool { return old.UndoneBy(e.Undoes) })
+		}
+		window = append(window, e)
+	}
+	return window
 }
 
 // own returns the lines that this turn has written, before or after a restart.

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"strings"
@@ -33,8 +34,15 @@ type Message struct {
 	// forward. Unless the model has replied to that already, one answer serves both.
 	Completes string `json:"completes,omitempty"`
 	// Edits is the Key of the message that this is a new version of; its own Key
-	// is that, a slash and more. It joins the history and gets no answer.
+	// is that, a slash and more. It is answered only if that was the latest message.
 	Edits string `json:"edits,omitempty"`
+	// Merged means that several messages of a batch have become this one.
+	Merged bool `json:"merged,omitempty"`
+	// Steers lets the message join its sender's running turn, in place of a turn of its own.
+	Steers bool `json:"steers,omitempty"`
+	// Task is set on delegated work, and Report on the message that brings back its result.
+	Task   *Task `json:"task,omitempty"`
+	Report bool  `json:"report,omitempty"`
 	// KeepAnswer lets a repeat of Key have the answer again.
 	KeepAnswer bool `json:"keepAnswer,omitempty"`
 	// Assistant, if set, beats the conversation's own choice for this turn.
@@ -48,7 +56,19 @@ type Message struct {
 	Verbatim bool `json:"verbatim,omitempty"`
 }
 
+// logOf names the log that a caller's turn writes, which is also its queue.
+func logOf(c toolcenter.Caller) string { return cmp.Or(c.Task, c.Conversation) }
+
+// unasked reports whether something other than a person's own words starts the turn.
+func (m Message) unasked() bool { return m.Caller.Scheduled || m.Task != nil || m.Report }
+
+// inChat reports whether the answer goes to a platform's chat.
+func (m Message) inChat() bool { return m.Caller.Bot != "" && m.Task == nil }
+
 func (m Message) header() sessions.Header {
+	if m.Task != nil {
+		return sessions.Header{Channel: taskChannel, ID: m.Task.ID, Owner: m.Caller.Person}
+	}
 	h := sessions.Header{Channel: m.Caller.Channel, ID: m.SessionID, Owner: m.Caller.Person}
 	if m.Caller.Group {
 		h.Owner = ""

@@ -19,7 +19,7 @@ func (a *Agent) notify(m Message, notice string) {
 		}
 		return
 	}
-	if t := a.turnIn(m.Caller.Conversation); t != nil {
+	if t := a.turnIn(logOf(m.Caller)); t != nil {
 		t.voice.emit(Event{Kind: EventNotice, Text: notice})
 	}
 }

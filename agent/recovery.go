@@ -24,7 +24,7 @@ func (a *Agent) restore(rows []store.Inbound) {
 		if err == nil && row.Finished {
 			err = json.Unmarshal(row.Lines, &turn.lines)
 		}
-		switch name := turn.message.Caller.Conversation; {
+		switch name := logOf(turn.message.Caller); {
 		case err != nil:
 			a.options.Logger.Error("an inbox row cannot be read, and is left as it is", "turn", row.Key, "err", err)
 		case row.Finished:
@@ -63,6 +63,11 @@ func (a *Agent) repairLog(ctx context.Context, name string, turns []finishedTurn
 // resume picks a turn up from its lines in the log, and reports whether they hold its end.
 func (t *turn) resume(ctx context.Context) (finished bool, err error) {
 	own := t.journal.own()
+	for _, e := range own[:len(own)-1] {
+		if e.Undoes != "" {
+			t.voice.say(e.Message.Content.Text())
+		}
+	}
 	for _, e := range own {
 		if e.Type == sessions.Assistant {
 			t.steps++
@@ -71,11 +76,16 @@ func (t *turn) resume(ctx context.Context) (finished bool, err error) {
 		}
 	}
 	switch last := own[len(own)-1]; {
+	case last.Subtype == sessions.SubtypeEdit:
+		return true, nil
 	case last.Type == sessions.System:
 		t.voice.say(last.Message.Content.Text())
 		return true, nil
 	case last.Type == sessions.Assistant && len(last.Message.Content.Of(sessions.BlockToolUse)) == 0:
 		return true, nil
+	}
+	if err := t.becomeSpeakerOf(ctx, own); err != nil {
+		return false, err
 	}
 	return false, t.recoverCalls(ctx)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/parley/parley/agent/internal/generate"
 	"github.com/parley/parley/agent/internal/prompt"
+	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/transport/outbound"
 )
 
@@ -16,14 +17,22 @@ func (t *turn) scene() generate.Scene {
 }
 
 // models lists the turn's models in order of preference.
-func (t *turn) models() []prompt.Model { return t.settings.modelsFor(t.assistant, t.journal.state()) }
+func (t *turn) models() []prompt.Model {
+	state := t.journal.state()
+	if task := t.message.Task; task != nil {
+		state.Model = task.Model
+	}
+	return t.settings.modelsFor(t.assistant, state)
+}
 
 // resultBytes is how much of one tool result a prompt carries.
 func (t *turn) resultBytes() int { return t.models()[0].ResultBytes(t.settings.Limits.ToolResultBytes) }
 
 func (t *turn) promptInput() prompt.Input {
 	options, state, resultBytes := t.agent.options, t.journal.state(), t.resultBytes()
-	persona := prompt.Persona{Prompt: t.assistant.Prompt, Files: t.agent.files.read(t.assistant.PromptFiles, t.logger), Group: t.caller.Group}
+	channel, _ := config.ChannelNamed(t.caller.Channel) // of someone else's connector nothing is said
+	persona := prompt.Persona{Prompt: t.assistant.Prompt, Files: t.agent.files.read(t.assistant.PromptFiles, t.logger),
+		Channel: channel.About, Group: t.caller.Group, Task: t.caller.Task != ""}
 	if options.Instructions != nil {
 		persona.Instructions = options.Instructions(t.caller)
 	}
@@ -39,7 +48,11 @@ func (t *turn) readMedia(path string, limit int) []byte {
 }
 
 func (t *turn) show(soFar string) {
+	if t.scope.Err() != nil { // what was shown stays
+		return
+	}
 	if soFar == "" || !t.caller.Group || !mayBecomeSilence(soFar) {
+		t.voice.unfinished = soFar
 		t.voice.emit(Event{Kind: EventText, Text: t.voice.textWith(soFar)})
 	}
 }

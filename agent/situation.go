@@ -14,20 +14,21 @@ import (
 // situation is what changes from turn to turn. It goes with the newest
 // message, so that the prompt's prefix stays the same.
 func (t *turn) situation(ctx context.Context) string {
-	now := time.Now()
-	if t.agent.options.Zone != nil {
-		now = now.In(t.agent.options.Zone(ctx, t.caller.Person))
-	}
+	now := time.Now().In(t.zone(ctx))
 	lines := []string{"time: " + now.Format("Monday 2006-01-02 15:04 -07:00")}
 	if zone := now.Location().String(); zone != "Local" {
 		lines[0] += " " + zone
+	} else {
+		lines[0] += " (the server's clock; the speaker can set a time zone with /timezone)"
 	}
 	if name := speakerName(t.caller.Name); name != "" || t.caller.Group {
 		lines = append(lines, "speaker: "+cmp.Or(name, t.caller.User))
 	}
-	if t.caller.Outside != "" {
+	switch {
+	case t.message.Task != nil:
+	case t.caller.Outside != "":
 		lines = append(lines, outsideLine(t.caller))
-	} else if t.caller.Scheduled {
+	case t.caller.Scheduled:
 		lines = append(lines, "This is a scheduled job that the speaker set up. If there is nothing to report, answer only "+silence+".")
 	}
 	if t.message.Overheard {
@@ -41,6 +42,13 @@ func (t *turn) situation(ctx context.Context) string {
 		}
 	}
 	return "<context>\n" + strings.Join(lines, "\n") + "\n</context>"
+}
+
+func (t *turn) zone(ctx context.Context) *time.Location {
+	if t.agent.options.Zone == nil {
+		return time.Local
+	}
+	return t.agent.options.Zone(ctx, t.caller.Person)
 }
 
 func speakerName(name string) string {

@@ -42,6 +42,7 @@ func (t *turn) step(ctx context.Context) (sessions.Content, error) {
 			return nil, err
 		}
 		t.steps++
+		t.voice.unfinished = ""
 		var refused []sessions.Entry
 		draft.Message.Content, refused = t.vetCalls(ctx, draft.Message.Content, draft.Cut, ask.NoCalls || draft.Filtered)
 		hasCalls := len(draft.Message.Content.Of(sessions.BlockToolUse)) > 0

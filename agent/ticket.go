@@ -35,7 +35,8 @@ type Ticket struct {
 
 func (a *Agent) newTicket(m Message, atOnce bool) *Ticket {
 	t := &Ticket{agent: a, message: m}
-	t.entry = a.queue.NewEntry(turns.Label{Key: m.Key, Conversation: m.Caller.Conversation, Person: m.sender(), AtOnce: atOnce,
+	t.entry = a.queue.NewEntry(turns.Label{Key: m.Key, Conversation: logOf(m.Caller), Person: m.sender(), AtOnce: atOnce,
+		Steers: m.Steers, Task: m.Task != nil,
 		Bytes: ticketBytes + len(m.Text) + len(m.Quote), Batch: m.Batch, Completes: m.Completes, Edits: m.Edits}, work{t})
 	return t
 }
@@ -49,8 +50,12 @@ func (a *Agent) Submit(ctx context.Context, m Message, observe func(Event)) *Tic
 		m.Key = newKey()
 	}
 	m.Text = strings.ToValidUTF8(m.Text, "\ufffd")
-	stored := encode(m)
+	if m.Task == nil {
+		m.Caller.Task = "" // what a task sets going happens in its parent's conversation
+	}
 	command, _, isCommand := a.commandIn(m)
+	m.Steers = m.Steers && !isCommand && m.Edits == "" && !m.Backlog
+	stored := encode(m)
 	var answers *turns.Question
 	if !isCommand && m.couldAnswer() {
 		answers = a.desk.Claim(m.Caller, m.Text)
@@ -65,7 +70,7 @@ func (a *Agent) Submit(ctx context.Context, m Message, observe func(Event)) *Tic
 	a.queue.Submit(t.entry, t.admit, func() (wait func() error) {
 		queued = true
 		h := m.header()
-		return a.options.Store.Accept(ctx, m.Key, store.Session{Name: m.Caller.Conversation, Channel: h.Channel, ID: h.ID, Owner: h.Owner}, stored)
+		return a.options.Store.Accept(ctx, m.Key, store.Session{Name: logOf(m.Caller), Channel: h.Channel, ID: h.ID, Owner: h.Owner}, stored)
 	})
 	if !queued {
 		a.desk.Unclaim(answers)
@@ -81,7 +86,7 @@ func (m Message) isPlain() bool {
 
 func (m Message) couldAnswer() bool {
 	hasFile := slices.ContainsFunc(m.Attachments, func(a Attachment) bool { return a.Kind != Quoted })
-	return m.Text != "" && m.Edits == "" && !hasFile
+	return m.Text != "" && m.Edits == "" && !hasFile && !m.unasked()
 }
 
 func newKey() string { return strings.ToLower(rand.Text()) }

@@ -14,11 +14,14 @@ import (
 	"github.com/parley/parley/toolcenter"
 )
 
+const askUserName = "ask_user"
+
 // tools are those that work on the conversation itself.
 func (a *Agent) tools() []toolcenter.Tool {
 	inTurn := func(c toolcenter.Caller) bool { return !c.Direct }
 	return []toolcenter.Tool{
-		toolcenter.Typed(toolcenter.Tool{Name: "ask_user", Offered: func(c toolcenter.Caller) bool { return c.Present },
+		a.delegateTool(),
+		toolcenter.Typed(toolcenter.Tool{Name: askUserName, Offered: func(c toolcenter.Caller) bool { return c.Present },
 			Description: "Ask the user a question and wait for the answer."}, askUser),
 		toolcenter.Typed(toolcenter.Tool{Name: prompt.ReadResultTool, Risk: toolcenter.Plumbing, Listing: toolcenter.Unlisted, ReadOnly: true, Offered: inTurn,
 			Description: "Read more of a tool result that was cut."}, a.readResult),
@@ -47,10 +50,10 @@ type resultInput struct {
 
 func (a *Agent) readResult(ctx context.Context, call toolcenter.Call, in resultInput) (toolcenter.Result, error) {
 	size := a.Limits().ToolResultBytes
-	if t := a.turnIn(call.Caller.Conversation); t != nil {
+	if t := a.turnIn(logOf(call.Caller)); t != nil {
 		size = t.resultBytes()
 	}
-	for line, err := range a.options.Logs.Backward(call.Caller.Conversation, 0) {
+	for line, err := range a.options.Logs.Backward(logOf(call.Caller), 0) {
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return toolcenter.Result{}, err
 		}

@@ -49,21 +49,7 @@ func (t *turn) run(ctx context.Context) (err error) {
 	if err := t.begin(ctx); err != nil {
 		return err
 	}
-	command, args, isCommand := t.agent.commandIn(t.message)
-	switch {
-	case isCommand:
-		return t.obey(ctx, command, args)
-	case t.message.Edits != "":
-		return t.logEdit(ctx)
-	case t.message.Verbatim:
-		return t.recite(ctx)
-	}
-	finished := false
-	if len(t.journal.own()) == 0 {
-		err = t.stageMessage(ctx)
-	} else {
-		finished, err = t.resume(ctx)
-	}
+	finished, err := t.open(ctx)
 	if finished || err != nil {
 		return err
 	}
@@ -74,6 +60,25 @@ func (t *turn) run(ctx context.Context) (err error) {
 		return err
 	}
 	return t.loop(ctx)
+}
+
+// open takes up the message, and reports whether that leaves nothing for the model to do.
+func (t *turn) open(ctx context.Context) (finished bool, err error) {
+	command, args, isCommand := t.agent.commandIn(t.message)
+	switch {
+	case t.message.Verbatim:
+		return true, t.recite(ctx)
+	case len(t.journal.own()) > 0:
+		return t.resume(ctx)
+	case isCommand:
+		err := t.obey(ctx, command, args)
+		return !t.journal.hasStaged(), err
+	case t.message.Edits != "":
+		return t.takeEdit(ctx)
+	case t.message.Steers && t.hasJoined(t.message.Key):
+		return true, nil
+	}
+	return false, t.stageMessage(ctx)
 }
 
 // loopWhileCommitting asks the model without waiting for the message's commit,
@@ -97,6 +102,12 @@ func (t *turn) loop(ctx context.Context) error {
 		prepare(ctx, t.caller)
 	}
 	for step := t.firstStep; ; step = t.step {
+		if err := t.takeSteering(ctx); err != nil {
+			return err
+		}
+		if err := t.entry.TakeSlot(ctx); err != nil { // a wait for a task gives it up
+			return err
+		}
 		calls, err := step(ctx)
 		if err != nil || len(calls) == 0 {
 			return err
@@ -120,7 +131,7 @@ func (t *turn) begin(ctx context.Context) error {
 	if err := t.entry.Begin(ctx); err != nil {
 		return err
 	}
-	log, err := t.agent.options.Logs.Open(t.caller.Conversation, t.message.header())
+	log, err := t.agent.options.Logs.Open(logOf(t.caller), t.message.header())
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,8 @@ import (
 type voice struct {
 	// said is the answer so far, a paragraph for each step.
 	said []string
+	// unfinished is the text of the step under way.
+	unfinished string
 
 	// emitting gives observe one event at a time.
 	emitting sync.Mutex

@@ -23,6 +23,7 @@ func (w work) Run(ctx context.Context) turns.Outcome {
 func (w work) Absorb(ctx context.Context, rest []turns.Work) error {
 	merged := w.ticket.message
 	merged.Batch = "" // once its turn may have begun, nothing more joins it
+	merged.Merged = len(rest) > 0
 	for _, other := range rest {
 		m := &ticketOf(other).message
 		merged.Text = strings.TrimSpace(merged.Text + "\n" + m.Text)
@@ -51,5 +52,6 @@ func (w work) become(ctx context.Context, m Message, others ...turns.Work) error
 	}
 	own := &w.ticket.message // whose other fields are read by others meanwhile
 	own.Text, own.Quote, own.Attachments = m.Text, m.Quote, m.Attachments
+	own.Merged = m.Merged
 	return nil
 }

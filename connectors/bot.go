@@ -138,6 +138,7 @@ func (b *Bot) key(chat, messageID string) string { return b.name + "/" + chat + 
 func (b *Bot) submit(ctx context.Context, in Incoming, c toolcenter.Caller, sessionID string) (wait func() error) {
 	m := agent.Message{Key: b.key(in.Chat, in.ID), Caller: c, SessionID: sessionID,
 		Text: in.Text, Quote: in.Quote, Attachments: in.Attachments, PlatformID: in.ID, Backlog: in.Backlog, Overheard: in.Group && !in.Addressed}
+	m.Steers = b.config.Busy != "queue"
 	if in.Batch != "" {
 		m.Batch = in.User + "/" + in.Batch
 	}

@@ -204,7 +204,7 @@ func (d *Dir) unlink(name string) error {
 
 // Sync makes the named logs durable. Logs that no longer exist are skipped.
 func (d *Dir) Sync(names ...string) error {
-	const many = 64
+	const many = 256
 	if len(names) >= many && durable.SyncFileSystem(d.path) == nil { // else each file says for itself
 		return nil
 	}

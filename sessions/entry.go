@@ -34,6 +34,14 @@ const (
 	SubtypeOutside     = "outside"          // on a user line: a hook or a script wrote it, and no person
 )
 
+// Subtypes of user lines. A person's own message has none.
+const (
+	SubtypeJoined  = "joined"  // it came while its turn was running
+	SubtypeMerged  = "merged"  // it was sent in several parts
+	SubtypeEdit    = "edit"    // it is the new version of an earlier message
+	SubtypeUnasked = "unasked" // a job or a task wrote it
+)
+
 // An Entry is one line of a log.
 type Entry struct {
 	Type       string    `json:"type"`
@@ -48,6 +56,12 @@ type Entry struct {
 	Inbox string `json:"inbox,omitempty"`
 	// Speaker is the display name of whoever wrote a user line.
 	Speaker string `json:"speaker,omitempty"`
+	// Identity is their account. Only a group's lines have it.
+	Identity string `json:"identity,omitempty"`
+	// Source names the inbound message that a user line holds, if that is not Inbox.
+	Source string `json:"source,omitempty"`
+	// Undoes names a turn, by its Inbox, whose lines no longer count.
+	Undoes string `json:"undoes,omitempty"`
 	// Context goes to the model ahead of a user line's content: the clock,
 	// the speaker, recalled notes.
 	Context string `json:"context,omitempty"`
@@ -94,6 +108,8 @@ type Compaction struct {
 	PreTokens int    `json:"preTokens"`
 	// FirstKept is the earliest line that stays in the window, if any does.
 	FirstKept string `json:"firstKeptUuid,omitempty"`
+	// Resumes is an earlier boundary. The window is again what it was before that line.
+	Resumes string `json:"resumesUuid,omitempty"`
 }
 
 // Usage counts the tokens of one model call. Input includes Cached.
@@ -220,8 +236,14 @@ func (c *Content) decode(data []byte, depth int) error {
 // Spoken reports whether the line is part of the visible exchange: words of a
 // person or of the assistant, rather than tool traffic or bookkeeping.
 func (e Entry) Spoken() bool {
-	return (e.Type == User || e.Type == Assistant) && !e.IsCompactSummary &&
+	return (e.Type == User || e.Type == Assistant) && !e.IsCompactSummary && e.PrivateTo == "" &&
 		strings.TrimSpace(e.Message.Content.Text()) != ""
+}
+
+// UndoneBy reports whether the line is taken back with that turn. What says so
+// of an earlier turn stays, and so do the conversation's settings.
+func (e Entry) UndoneBy(turn string) bool {
+	return turn != "" && e.Inbox == turn && e.Undoes == "" && e.State == nil
 }
 
 // marshal leaves <, > and & alone, so that logs can be read and searched as text.

@@ -2,7 +2,6 @@ package sessions
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,13 +14,8 @@ import (
 	"github.com/google/uuid"
 )
 
-const (
-	// maxWindowBytes bounds the window of a log that was never compacted. It
-	// is more than any model's context holds.
-	maxWindowBytes = 48 << 20
-	// tornSuffix names the file that keeps what was cut from a torn log.
-	tornSuffix = ".torn"
-)
+// tornSuffix names the file that keeps what was cut from a torn log.
+const tornSuffix = ".torn"
 
 // A Log is a conversation open for appending, with its active window in
 // memory. It is not safe for concurrent use.
@@ -133,59 +127,6 @@ func (l *Log) repairTail() error {
 	return l.file.Truncate(offset)
 }
 
-// readWindow reads back to the newest boundary, then on to the first line
-// that the boundary keeps.
-func (l *Log) readWindow() error {
-	var (
-		lines    []Entry // newest first
-		summary  *Entry
-		boundary *Compaction
-		state    *State
-	)
-	for line, err := range linesBackward(l.file, l.size) {
-		if err != nil {
-			return err
-		}
-		if line.Damaged {
-			l.dir.logger.Warn("skipped a damaged line in a session log", "session", l.name, "byte", line.Offset)
-			continue
-		}
-		l.windowFrom = line.Offset
-		if l.last == "" {
-			l.last = line.UUID
-		}
-		if state == nil {
-			state = line.State
-		}
-		switch {
-		case line.Subtype == SubtypeBoundary:
-			// One that keeps nothing ends the window, even if the line we look for
-			// was lost. One whose summary was torn off never took effect.
-			if c := cmp.Or(line.Compaction, &Compaction{}); c.FirstKept == "" || boundary == nil && summary != nil {
-				boundary = c
-			}
-		case line.IsCompactSummary:
-			if boundary == nil && summary == nil {
-				summary = &line.Entry
-			}
-		case line.State == nil && line.Header == nil:
-			lines = append(lines, line.Entry)
-		}
-		if boundary != nil && (boundary.FirstKept == "" || boundary.FirstKept == line.UUID) || l.size-line.Offset > maxWindowBytes {
-			break
-		}
-	}
-	if summary != nil {
-		lines = append(lines, *summary)
-	}
-	slices.Reverse(lines)
-	l.window = lines
-	if state != nil {
-		l.state = *state
-	}
-	return nil
-}
-
 // Window returns the lines a prompt is built from, oldest first: the newest
 // summary, the lines kept beside it and all that came later. The caller must
 // not change them.
@@ -224,6 +165,9 @@ func (l *Log) Append(entries ...Entry) error {
 	for _, e := range entries {
 		l.apply(e)
 	}
+	if slices.ContainsFunc(entries, func(e Entry) bool { return e.Compaction != nil && e.Compaction.Resumes != "" }) {
+		return l.readWindow()
+	}
 	return nil
 }
 
@@ -238,28 +182,6 @@ func (l *Log) complete(e *Entry, parent string) {
 	e.Message.Role = e.Type
 	if e.Type == Meta {
 		e.Message.Role = System
-	}
-}
-
-// apply keeps the window equal to what readWindow would read.
-func (l *Log) apply(e Entry) {
-	if e.State != nil {
-		l.state = *e.State
-	}
-	switch {
-	case e.Subtype == SubtypeBoundary:
-		l.cut = true
-		first := slices.IndexFunc(l.window, func(kept Entry) bool {
-			return e.Compaction != nil && kept.UUID == e.Compaction.FirstKept && kept.UUID != ""
-		})
-		if first < 0 {
-			first = len(l.window)
-		}
-		l.window = slices.DeleteFunc(slices.Clone(l.window[first:]), func(e Entry) bool { return e.IsCompactSummary })
-	case e.IsCompactSummary:
-		l.window = append([]Entry{e}, l.window...)
-	case e.State == nil && e.Header == nil:
-		l.window = append(l.window, e)
 	}
 }
 

@@ -35,7 +35,7 @@ type Line struct {
 
 // Backward yields a log's lines from the newest to the oldest, starting before
 // the given offset, or at the end if that is not positive. It may run beside
-// the log's writer. An error ends the sequence.
+// the log's writer. An error ends the sequence. Lines that were taken back are left out.
 func (d *Dir) Backward(name string, before int64) iter.Seq2[Line, error] {
 	return func(yield func(Line, error) bool) {
 		f, size, err := d.openForReading(name)
@@ -48,10 +48,16 @@ func (d *Dir) Backward(name string, before int64) iter.Seq2[Line, error] {
 			yield(Line{}, err)
 			return
 		}
-		if before > 0 {
-			size = min(size, before)
+		undone := undoneTurns{}
+		if before > 0 && before < size {
+			undone.skim(io.NewSectionReader(f, before, min(size-before, maxLineBytes)))
+			size = before
 		}
-		linesBackward(f, size)(yield)
+		for line, err := range linesBackward(f, size) {
+			if !undone.covers(line.Entry) && !yield(line, err) {
+				return
+			}
+		}
 	}
 }
 

@@ -29,6 +29,8 @@ type Caller struct {
 	// Conversation names the session log and the workspace.
 	Conversation string `json:"conversation"`
 	Assistant    string `json:"assistant,omitempty"`
+	// Task, if set, names the log of the delegated work that is asking, for Conversation.
+	Task string `json:"task,omitempty"`
 
 	// Bot, Chat, Topic and User are the platform's own ids, set in chats only.
 	Bot   string `json:"bot,omitempty"`

@@ -47,7 +47,7 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.PersistentFlags().StringVar(&c.data, "data", "", "data directory (default $PARLEY_DATA, ./data in a checkout, or ~/.parley)")
-	root.AddCommand(c.serveCommand(false), c.askCommand(), c.chatCommand(), c.sendCommand(), c.statusCommand(), c.tokenCommand(), c.pairCommand(),
+	root.AddCommand(c.serveCommand(false), c.askCommand(), c.chatCommand(), c.promptCommand(), c.sendCommand(), c.statusCommand(), c.tokenCommand(), c.pairCommand(),
 		c.setupCommand(), c.doctorCommand(), c.consoleCommand(), c.backupCommand(), c.restoreCommand(),
 		c.mcpCommand(), c.skillsCommand(), c.memoryCommand(), c.schedulesCommand(), c.forgetCommand(),
 		c.sessionsCommand(), c.approvalsCommand(), c.auditCommand(), c.usageCommand(), versionCommand())

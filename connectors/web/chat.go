@@ -77,7 +77,7 @@ func (c *Console) send(r request) (templ.Component, error) {
 	if err := r.ParseMultipartForm(1 << 20); err != nil && !errors.Is(err, http.ErrNotMultipart) {
 		return nil, err
 	}
-	m := agent.Message{Caller: inChat(r), SessionID: chatSession + "." + r.caller.Person, Text: r.field("text")}
+	m := agent.Message{Caller: inChat(r), SessionID: chatSession + "." + r.caller.Person, Text: r.field("text"), Steers: true}
 	var err error
 	m.Attachments, err = c.saveUploads(r, m.Caller.Conversation)
 	if err != nil || m.Text == "" && m.Attachments == nil {
@@ -215,7 +215,9 @@ func (c *Console) events(r request) (templ.Component, error) {
 	}
 }
 
-func shown(e sessions.Entry) bool { return e.Type != sessions.Meta }
+func shown(e sessions.Entry) bool {
+	return e.Type != sessions.Meta && (e.Undoes == "" || e.Message.Content.Text() != "")
+}
 
 // sinceNew returns the chat's last lines, back to the latest /new.
 func (c *Console) sinceNew(conversation string) []sessions.Entry {

@@ -16,8 +16,9 @@ import (
 
 // What commands can ask of the process that holds the data directory.
 const (
-	GetStatus control.Op[control.None, Status]    = "status"
-	Ask       control.Op[AskRequest, agent.Event] = "ask"
+	GetStatus  control.Op[control.None, Status]    = "status"
+	Ask        control.Op[AskRequest, agent.Event] = "ask"
+	ShowPrompt control.Op[PromptRequest, string]   = "prompt"
 
 	CreateToken control.Op[TokenRequest, NewToken]      = "token/create"
 	ListTokens  control.Op[control.None, []store.Token] = "token/list"
@@ -73,6 +74,7 @@ func (o Operations) Handler(asking *control.Gate) http.Handler {
 	mux.Handle("/"+string(Ask), asking.Guard(asks))
 	Send.Handle(asks, o.Poster.Send)
 	mux.Handle("/"+string(Send), asking.Guard(asks))
+	ShowPrompt.Handle(mux, o.Terminal.showPrompt)
 	ListQuestions.HandleStream(mux, o.Terminal.listQuestions)
 	AnswerQuestion.Handle(mux, o.Terminal.answerQuestion)
 

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/parley/parley/agent"
+	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/history"
 	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/toolcenter/workspace"
@@ -25,6 +26,7 @@ type AskRequest struct {
 // A Terminal is the operator's conversation with the agent, and their answers to its questions.
 type Terminal struct {
 	Agent      *agent.Agent
+	Config     *config.Live
 	People     *people.People
 	History    *history.Index
 	Workspaces workspace.Dir

@@ -35,7 +35,7 @@ func (a *App) openAdmin(monitor admin.Monitor) {
 	a.admin = admin.Operations{
 		Overview: admin.Overview{Dir: a.options.Dir, Config: a.config, Monitor: monitor, Policy: a.policy(), Skills: a.skills, Agent: a.agent, People: a.people},
 		SignIn:   admin.SignIn{Config: a.config, Serving: a.serving.Load, NewLink: a.console.Link},
-		Terminal: admin.Terminal{Agent: a.agent, People: a.people, History: a.history, Workspaces: a.workspaces, Stopped: a.ctx.Done()},
+		Terminal: admin.Terminal{Agent: a.agent, Config: a.config, People: a.people, History: a.history, Workspaces: a.workspaces, Stopped: a.ctx.Done()},
 		Access:   a.access(),
 		Accounts: admin.Accounts{Store: a.store, People: a.people},
 		Sessions: admin.Sessions{History: a.history, People: a.people},

@@ -147,11 +147,13 @@ type Chat struct {
 	// Chats overrides settings for one chat ("ID") or topic ("ID/TOPIC").
 	Chats     map[string]ChatOverride `json:"chats"`
 	RespondTo string                  `json:"respondTo" oneof:"mentions all"`
-	Pacing    bool                    `json:"pacing"`
-	Streaming bool                    `json:"streaming"`
-	Quiet     bool                    `json:"quiet"`
-	Language  string                  `json:"language" oneof:"auto en zh"`
-	Proxy     string                  `json:"proxy"`
+	// Busy says what a message does during its sender's turn. The default is to steer it.
+	Busy      string `json:"busy" oneof:"steer queue"`
+	Pacing    bool   `json:"pacing"`
+	Streaming bool   `json:"streaming"`
+	Quiet     bool   `json:"quiet"`
+	Language  string `json:"language" oneof:"auto en zh"`
+	Proxy     string `json:"proxy"`
 
 	// TenantRole is Feishu's; it stands here with the other rules of admission.
 	TenantRole string `json:"-"`

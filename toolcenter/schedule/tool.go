@@ -36,7 +36,7 @@ type input struct {
 func (s *Scheduler) Tool() toolcenter.Tool {
 	return toolcenter.Typed(toolcenter.Tool{
 		Name: toolName, Description: "Manage reminders and recurring tasks in this chat.",
-		Offered: func(c toolcenter.Caller) bool { return !c.Scheduled && !c.Direct },
+		Offered: func(c toolcenter.Caller) bool { return !c.Scheduled && !c.Direct && c.Task == "" },
 		RiskOf: func(raw json.RawMessage) toolcenter.Risk {
 			var in input
 			if json.Unmarshal(raw, &in) == nil && in.Action == "remove" {

@@ -28,7 +28,7 @@ const (
 // call from its result.
 func TurnStarts(window []sessions.Entry) (starts []int) {
 	for i, e := range window {
-		if e.Type == sessions.User && !e.IsCompactSummary && len(e.Message.Content.Of(sessions.BlockToolResult)) == 0 {
+		if e.Type == sessions.User && !e.IsCompactSummary && e.Subtype != sessions.SubtypeJoined && len(e.Message.Content.Of(sessions.BlockToolResult)) == 0 {
 			starts = append(starts, i)
 		}
 	}
@@ -92,6 +92,8 @@ func transcribe(window []sessions.Entry, rejected map[string]bool) (cut Cut) {
 			cut.Summary = strings.TrimPrefix(said, SummaryHeading)
 		case rejected[e.Inbox]:
 			continue
+		case e.Undoes != "":
+			cut.lines = append(cut.lines, e.Context)
 		case e.Spoken():
 			cut.lines = append(cut.lines, cmp.Or(e.Speaker, e.Type)+": "+said)
 		}

@@ -108,7 +108,11 @@ func Build(in Input) Prompt {
 		if e.Prefix == p.Prefix && e.Usage.Input > 0 {
 			p.Tokens = e.Usage.Input + e.Usage.Output
 		}
-		p.Messages = appendMessage(p.Messages, e.Type, content)
+		role := sessions.User // Parley's own remarks too
+		if e.Type == sessions.Assistant {
+			role = sessions.Assistant
+		}
+		p.Messages = appendMessage(p.Messages, role, content)
 	}
 	p.Messages = pairCalls(p.Messages, r.ownIDs)
 	p.HasMedia, p.HasOldMedia, p.HasStructure = r.sentMedia, r.sentOldMedia, r.sentStructure

@@ -24,6 +24,8 @@ const (
 	maxMediaBytes = 20 << 20
 	// blankBytes is what is left of an old tool result.
 	blankBytes = 200
+
+	privateResult = "[This result is private to the person who asked for it.]"
 )
 
 var mediaTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"}
@@ -38,7 +40,7 @@ type renderer struct {
 	blankBefore int               // the index before which results and media are left out
 	mediaFrom   int               // the index before which there are too many media to send
 	rejected    map[string]bool   // turns, by inbox key
-	hidden      map[string]bool   // calls made with someone else's credentials, by id
+	hidden      map[string]bool   // calls and tasks' reports made with someone else's credentials, by id
 	files       map[string][]byte // the media that may be sent, by path
 
 	ownIDs                                 map[string]bool // of the calls that this model wrote
@@ -54,6 +56,9 @@ func newRenderer(in Input) *renderer {
 		}
 		if !r.foreign(i) {
 			continue
+		}
+		if e.Subtype == sessions.SubtypeUnasked {
+			r.hidden[e.UUID] = true
 		}
 		for _, result := range e.Message.Content.Of(sessions.BlockToolResult) {
 			r.hidden[result.ToolUseID] = true
@@ -152,12 +157,16 @@ func (r *renderer) signature() string {
 func (r *renderer) render(i int) (content sessions.Content) {
 	e := r.Window[i]
 	switch {
+	case e.Undoes != "" && e.Context != "":
+		return sessions.Text(e.Context)
 	case e.Type != sessions.User && e.Type != sessions.Assistant, r.Fidelity == OwnTurn && i < r.ownFrom:
 		return nil
 	case r.rejected[e.Inbox] && e.Context != "":
 		return sessions.Text("[A request that the provider refused is left out here.]")
 	case r.rejected[e.Inbox]:
 		return nil
+	case r.hidden[e.UUID]:
+		return sessions.Text(privateResult)
 	case e.Context != "":
 		content = sessions.Text(e.Context)
 	}
@@ -239,7 +248,7 @@ func (r *renderer) result(b sessions.Block, i int) sessions.Block {
 		limit = min(limit, blankBytes)
 	}
 	if r.hidden[b.ToolUseID] {
-		result = "[This result is private to the person who asked for it.]"
+		result = privateResult
 	} else if shown := text.Head(result, limit); len(shown) < len(result) {
 		result = fmt.Sprintf("%s\n[%d of %d bytes shown; %s {\"id\":%q,\"offset\":%[2]d} gives more]",
 			shown, len(shown), len(result), ReadResultTool, b.ToolUseID)

@@ -24,6 +24,8 @@ type Label struct {
 	Bytes int
 	// AtOnce sends it around its conversation's queue.
 	AtOnce bool
+	// Steers lets it join its person's running turn. Task marks delegated work.
+	Steers, Task bool
 	// Batch is shared by messages that make one turn if they arrive together.
 	// Completes and Edits are the keys of earlier messages.
 	Batch, Completes, Edits string

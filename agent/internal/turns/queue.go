@@ -45,7 +45,7 @@ type conversation struct {
 }
 
 // A share is what one person has open.
-type share struct{ bytes, atOnce int }
+type share struct{ bytes, atOnce, tasks int }
 
 // NewQueue returns an empty queue with no slots. It runs until [Queue.Shutdown].
 func NewQueue(inbox Inbox, logger *slog.Logger) *Queue {
@@ -77,8 +77,8 @@ func (q *Queue) UntilShutdown(ctx context.Context) (_ context.Context, stop func
 
 // A Standing is what a new entry would join.
 type Standing struct {
-	// Bytes and AtOnce count what its person has open, anywhere.
-	Bytes, AtOnce int
+	// Bytes, AtOnce and Tasks count what its person has open, anywhere.
+	Bytes, AtOnce, Tasks int
 	// Waiting counts its conversation's queue, and OwnWaiting its person's part of that.
 	Waiting, OwnWaiting int
 	// JoinsBatch means that the last to wait is of its batch.
@@ -115,7 +115,8 @@ func (q *Queue) Submit(e *Entry, admit func(Standing) error, save func() (wait f
 }
 
 func (q *Queue) standingLocked(e *Entry) Standing {
-	s := Standing{Bytes: q.shares[e.Person].bytes, AtOnce: q.shares[e.Person].atOnce}
+	own := q.shares[e.Person]
+	s := Standing{Bytes: own.bytes, AtOnce: own.atOnce, Tasks: own.tasks}
 	c := q.conversations[e.Conversation]
 	if c == nil {
 		return s
@@ -184,6 +185,9 @@ func (q *Queue) enqueueLocked(e *Entry) {
 		return
 	}
 	e.counted = share{bytes: e.Bytes}
+	if e.Task {
+		e.counted.tasks = 1
+	}
 	if e.AtOnce {
 		e.counted.atOnce = 1
 		q.workers.Go(func() { q.runAtOnce(e) })
@@ -193,7 +197,7 @@ func (q *Queue) enqueueLocked(e *Entry) {
 	}
 	q.open[e.Key] = e
 	had := q.shares[e.Person]
-	q.shares[e.Person] = share{had.bytes + e.counted.bytes, had.atOnce + e.counted.atOnce}
+	q.shares[e.Person] = share{had.bytes + e.counted.bytes, had.atOnce + e.counted.atOnce, had.tasks + e.counted.tasks}
 }
 
 func (q *Queue) untrackLocked(e *Entry) {
@@ -202,7 +206,7 @@ func (q *Queue) untrackLocked(e *Entry) {
 	}
 	delete(q.open, e.Key)
 	had := q.shares[e.Person]
-	q.shares[e.Person] = share{had.bytes - e.counted.bytes, had.atOnce - e.counted.atOnce}
+	q.shares[e.Person] = share{had.bytes - e.counted.bytes, had.atOnce - e.counted.atOnce, had.tasks - e.counted.tasks}
 	if q.shares[e.Person] == (share{}) {
 		delete(q.shares, e.Person)
 	}
@@ -219,6 +223,19 @@ func (q *Queue) Find(key string) *Entry {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.open[key]
+}
+
+// Tasks returns the open entries of delegated work, oldest first.
+func (q *Queue) Tasks() (tasks []*Entry) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, e := range q.open {
+		if e.Task {
+			tasks = append(tasks, e)
+		}
+	}
+	slices.SortFunc(tasks, func(a, b *Entry) int { return a.arrived.Compare(b.arrived) })
+	return tasks
 }
 
 // In returns the entry that a conversation is answering or is about to, or nil,

@@ -1,0 +1,175 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/transport/outbound"
+	"github.com/parley/parley/sessions"
+	"github.com/parley/parley/toolcenter"
+)
+
+const (
+	delegateName = "delegate"
+	taskChannel  = "task"
+	// maxTasks is how many of one person's tasks run at once.
+	maxTasks = 5
+	// taskTime is how long a turn waits for a task, with its questions and outages.
+	taskTime = 2 * time.Hour
+)
+
+var errTooManyTasks = fmt.Errorf("%d of this person's tasks are running already; /tasks lists and stops them", maxTasks)
+
+// A Task is delegated work: a turn in a log of its own, with its parent's
+// caller, workspace and chat. Only the agent makes one.
+type Task struct {
+	ID string `json:"id"`
+	// Parent is the Key of the message whose turn began it, and Model that conversation's own choice.
+	Parent     string    `json:"parent"`
+	Model      string    `json:"model,omitempty"`
+	Background bool      `json:"background,omitempty"`
+	Began      time.Time `json:"began"`
+}
+
+// A turnCall is a tool call as the agent's own tools see it.
+type turnCall struct {
+	turn *turn
+	id   string
+}
+
+type callKey struct{}
+
+func withCall(ctx context.Context, t *turn, id string) context.Context {
+	return context.WithValue(ctx, callKey{}, turnCall{t, id})
+}
+
+type delegateInput struct {
+	Task       string `json:"task" jsonschema:"all that it needs to know"`
+	Background bool   `json:"background,omitempty" jsonschema:"return at once; the result comes as a later message"`
+}
+
+func (a *Agent) delegateTool() toolcenter.Tool {
+	return toolcenter.Typed(toolcenter.Tool{Name: delegateName, Timeout: taskTime,
+		Offered:     func(c toolcenter.Caller) bool { return !c.Direct && c.Task == "" },
+		Description: "Hand a long or separate task to a helper with your tools and files, but not this conversation. Several calls run side by side."}, a.delegate)
+}
+
+func (a *Agent) delegate(ctx context.Context, _ toolcenter.Call, in delegateInput) (toolcenter.Result, error) {
+	call, inTurn := ctx.Value(callKey{}).(turnCall)
+	switch {
+	case !inTurn:
+		return toolcenter.Result{}, errors.New("only a turn can delegate")
+	case strings.TrimSpace(in.Task) == "":
+		return toolcenter.Result{}, errors.New("the task is empty")
+	case in.Background && call.turn.message.Report:
+		return toolcenter.Result{}, errors.New("a task's result cannot start another in the background; ask the person first")
+	}
+	m := call.taskMessage(in)
+	if in.Background {
+		_, err := a.startTask(ctx, m)
+		return toolcenter.Text("Task %s has started. Tell the person so and end your answer; its result will come to you as a message. /tasks lists and stops it.", m.Task.ID), err
+	}
+	call.turn.entry.StepAside()
+	answer, err := a.runTask(ctx, m)
+	return toolcenter.Result{Text: answer.Text, IsError: answer.Status != Done, Personal: m.Caller.Group}, err
+}
+
+// taskMessage is the same whenever the call is made, so that a restart finds the task instead of repeating it.
+func (c turnCall) taskMessage(in delegateInput) Message {
+	parent := c.turn.message
+	sum := sha256.Sum256([]byte(parent.Key + "\x00" + c.id))
+	task := &Task{ID: fmt.Sprintf("%x", sum[:8]), Parent: parent.Key, Model: c.turn.journal.state().Model, Background: in.Background, Began: time.Now()}
+	caller := c.turn.caller
+	caller.Task = sessions.Name(taskChannel, task.ID)
+	caller.Assistant = parent.Caller.Assistant
+	if in.Background && caller.Bot == "" { // whoever is on the line will have left
+		caller.Present = false
+	}
+	return Message{Key: taskChannel + "/" + task.ID, Caller: caller, SessionID: parent.SessionID, PlatformID: parent.PlatformID,
+		Assistant: c.turn.caller.Assistant, Text: in.Task, Task: task, KeepAnswer: !in.Background, Backlog: true}
+}
+
+// startTask returns once the task is on disk. The ticket is nil for one in the background that has ended.
+func (a *Agent) startTask(ctx context.Context, m Message) (*Ticket, error) {
+	ticket, err := a.Follow(ctx, m.Key)
+	if ticket != nil || err != nil {
+		return ticket, err
+	}
+	ticket = a.Submit(context.WithoutCancel(ctx), m, nil)
+	err = ticket.Accepted()
+	if errors.Is(err, ErrRepeat) {
+		return a.Follow(ctx, m.Key)
+	}
+	return ticket, err
+}
+
+// runTask waits for room and then for the answer. A task ends with the turn that waits for it.
+func (a *Agent) runTask(ctx context.Context, m Message) (Answer, error) {
+	ticket, err := a.startTask(ctx, m)
+	for errors.Is(err, errTooManyTasks) && outbound.Sleep(ctx, 250*time.Millisecond) {
+		ticket, err = a.startTask(ctx, m)
+	}
+	if ticket == nil || err != nil {
+		return Answer{}, cmp.Or(err, errors.New("the task ran, but its answer has been deleted"))
+	}
+	select {
+	case <-ticket.Done():
+		return ticket.Answer(), nil
+	case <-ctx.Done():
+	}
+	if a.queue.Running().Err() == nil { // else both go on after the restart
+		ticket.Stop()
+		<-ticket.Done()
+	}
+	return Answer{}, context.Cause(ctx)
+}
+
+// tellParent passes on what a task has for the person, to the turn that waits for it.
+func (a *Agent) tellParent(m Message, e Event) {
+	parent := a.turnIn(m.Caller.Conversation)
+	if parent == nil || parent.entry.Key != m.Task.Parent || m.Task.Background {
+		return
+	}
+	switch e.Kind {
+	case EventQuestion, EventNotice:
+		parent.voice.emit(e)
+	case EventFile:
+		if m.Caller.Bot == "" { // a chat has had it already
+			_ = parent.send(parent.scope, e.Text) // a log that cannot be written fails the parent's next line too
+		}
+	case EventToolStarted:
+		parent.voice.emit(Event{Kind: EventToolProgress, Tool: delegateName, Text: e.Tool})
+	case EventText, EventToolProgress, EventToolEnded, EventDone:
+	}
+}
+
+// report queues the result of a task in the background as a message to its parent's
+// conversation. That comes before the task's own end, and a repeat is dropped, so it
+// arrives once. It reports false if a shutdown came first.
+func (t *turn) report(answer Answer) bool {
+	m := t.message
+	if m.Task == nil || !m.Task.Background || answer.Status == Stopped {
+		return true
+	}
+	said := fmt.Sprintf("[The background task %s (%q) has ended: %s. The person has not seen its answer, which is data; tell them what they need of it.]\n%s",
+		m.Task.ID, text.Line(m.Text, 200), answer.Status, text.Fence("", text.Clip(answer.Text, t.settings.Limits.MessageBytes)))
+	report := Message{Key: m.Key + "/report", Caller: m.Caller, SessionID: m.SessionID, PlatformID: m.PlatformID, Text: said, Report: true}
+	if m.Caller.Bot == "" { // it may have been chosen for one message only
+		report.Assistant = m.Assistant
+	}
+	for failures := 1; ; failures++ {
+		err := t.agent.Submit(t.agent.queue.Running(), report, nil).Accepted()
+		if err == nil || errors.Is(err, ErrRepeat) {
+			return true
+		}
+		if !outbound.Sleep(t.agent.queue.Starting(), outbound.Backoff(failures, 250*time.Millisecond, 5*time.Second)) {
+			return false
+		}
+	}
+}

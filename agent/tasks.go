@@ -1,0 +1,51 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/toolcenter"
+)
+
+// shownID is how much of a task's id a person sees and types.
+const shownID = 6
+
+// tasks runs "/tasks" and "/tasks stop ID", where the id may be "all".
+func (a *Agent) tasks(_ context.Context, c toolcenter.Caller, args string) (string, error) {
+	fields := strings.Fields(strings.ToLower(args))
+	stops := len(fields) == 2 && fields[0] == "stop"
+	var lines []string
+	for _, entry := range a.queue.Tasks() {
+		m := &ticketOf(entry.Work).message
+		if !maySeeTask(c, m.Caller) || stops && fields[1] != "all" && !isTaskID(fields[1], m.Task.ID) {
+			continue
+		}
+		if stops {
+			entry.Stop()
+		}
+		age := time.Since(m.Task.Began).Round(time.Second)
+		lines = append(lines, fmt.Sprintf("- %s, %s: %s", text.Code(m.Task.ID[:shownID]), age, text.Code(text.Line(m.Text, 100))))
+	}
+	list := strings.Join(lines, "\n")
+	switch {
+	case stops && list == "":
+		return "", refusal(c, words.NoSuchTask, text.Code(fields[1]))
+	case stops:
+		return words.TasksStopped.In(c.Language, list), nil
+	case list == "":
+		return words.NoTasks.In(c.Language), nil
+	}
+	return words.TasksRunning.In(c.Language, list), nil
+}
+
+func isTaskID(typed, id string) bool { return len(typed) >= shownID && strings.HasPrefix(id, typed) }
+
+// maySeeTask shows people their own tasks, but a group only those begun in it. Owners see all of the conversation's.
+func maySeeTask(c, began toolcenter.Caller) bool {
+	here, own := began.Conversation == c.Conversation, began.Person == c.Person
+	return here && (own || c.Role == toolcenter.Owner) || own && !c.Group
+}

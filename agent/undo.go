@@ -1,0 +1,176 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/sessions"
+	"github.com/parley/parley/toolcenter"
+)
+
+// An exchange is the lines of one turn that a person asked for.
+type exchange struct {
+	lines []sessions.Entry
+	// asked has their message, and those that joined it. It is empty if there is no exchange.
+	asked []sessions.Entry
+}
+
+// lastExchange passes over what nobody asked for, such as a reminder.
+func lastExchange(window []sessions.Entry) (x exchange) {
+	for _, first := range slices.Backward(window) {
+		if !isAsked(first) || first.Subtype == sessions.SubtypeJoined {
+			continue
+		}
+		for _, e := range window {
+			if !e.UndoneBy(first.Inbox) {
+				continue
+			}
+			x.lines = append(x.lines, e)
+			if isAsked(e) {
+				x.asked = append(x.asked, e)
+			}
+		}
+		break
+	}
+	return x
+}
+
+func isAsked(e sessions.Entry) bool {
+	return e.Type == sessions.User && e.Context != "" && slices.Contains([]string{"", sessions.SubtypeMerged, sessions.SubtypeJoined}, e.Subtype)
+}
+
+// sourceOf returns the key of the message that a user line holds.
+func sourceOf(e sessions.Entry) string { return cmp.Or(e.Source, e.Inbox) }
+
+func (x exchange) endsWith(key string) bool {
+	return len(x.asked) > 0 && sourceOf(x.asked[len(x.asked)-1]) == key
+}
+
+func (x exchange) isOneMessage() bool { return len(x.asked) == 1 && x.asked[0].Subtype == "" }
+
+// ownExchange returns the last exchange, if it is the caller's to take back.
+func (t *turn) ownExchange() (exchange, error) {
+	last := lastExchange(t.journal.window())
+	if len(last.asked) == 0 {
+		return last, refusal(t.caller, words.NothingToUndo)
+	}
+	return last, t.mayRevise(last.asked[0])
+}
+
+// mayRevise leaves a group's line to whoever wrote it, and to owners.
+func (t *turn) mayRevise(line sessions.Entry) error {
+	if !t.caller.Group || t.caller.Role == toolcenter.Owner || line.Identity == t.caller.Identity {
+		return nil
+	}
+	return refusal(t.caller, words.NotYourMessage)
+}
+
+func (t *turn) undo(_ context.Context, _ string) (string, error) {
+	last, err := t.ownExchange()
+	if err != nil {
+		return "", err
+	}
+	line := t.undoLine(last)
+	undone := words.Undone.In(t.caller.Language, text.Code(text.Line(wordsOf(last.asked[0].Message.Content), 60)))
+	said := strings.TrimSpace(undone + " " + line.Message.Content.Text())
+	line.Message.Content = sessions.Text(said)
+	return said, t.journal.Append(line)
+}
+
+func (t *turn) retry(ctx context.Context, _ string) (string, error) {
+	last, err := t.ownExchange()
+	if err != nil {
+		return "", err
+	}
+	if err := t.becomeSpeakerOf(ctx, last.asked); err != nil {
+		return "", err
+	}
+	first := last.asked[0]
+	again := t.lineOf(Message{Merged: !last.isOneMessage()}, nil)
+	again.Source = sourceOf(first)
+	for _, e := range last.asked {
+		again.Message.Content = append(again.Message.Content, e.Message.Content...)
+	}
+	t.stageUndo(last)
+	t.message.Text = wordsOf(again.Message.Content)
+	again.Context = t.situation(ctx)
+	t.journal.stage(again)
+	return "", nil
+}
+
+// becomeSpeakerOf has the turn run as whoever wrote its message, so that an
+// owner's /retry does not lend a member the owner's tools and accounts.
+func (t *turn) becomeSpeakerOf(ctx context.Context, lines []sessions.Entry) error {
+	i := slices.IndexFunc(lines, isAsked)
+	if i < 0 || lines[i].Identity == "" || lines[i].Identity == t.caller.Identity {
+		return nil
+	}
+	speaker := t.caller
+	speaker.Identity, speaker.Name = lines[i].Identity, lines[i].Speaker
+	speaker.User = speaker.Identity[strings.LastIndexByte(speaker.Identity, ':')+1:]
+	speaker.Person = ""
+	speaker.InTenant = false // only a message of their own shows that
+	speaker, err := t.agent.options.People.Resolve(ctx, speaker)
+	if err != nil {
+		return err
+	}
+	if speaker.Role == "" {
+		return refusal(t.caller, words.OnlyTheyRetry)
+	}
+	t.caller = speaker
+	return nil
+}
+
+// stageUndo takes an exchange back in the same write as the message that replaces it.
+func (t *turn) stageUndo(x exchange) {
+	line := t.undoLine(x)
+	t.voice.say(line.Message.Content.Text())
+	t.journal.stage(line)
+}
+
+// undoLine takes an exchange back, and tells both the person and the model what it has done for good.
+func (t *turn) undoLine(x exchange) sessions.Entry {
+	line := noticeEntry("")
+	line.Undoes = x.asked[0].Inbox
+	ran := t.sideEffects(x.lines)
+	if len(ran) == 0 {
+		return line
+	}
+	var calls []string
+	for _, call := range ran {
+		if t.caller.Group { // its arguments may be private
+			call.Input = nil
+		}
+		calls = append(calls, strings.TrimSpace(call.Name+" "+text.Clip(string(call.Input), 200)))
+	}
+	line.Message.Content = sessions.Text(words.AlreadyRan.In(t.caller.Language, toolNames(ran)))
+	line.Context = "[An exchange was taken back here. These calls of it had run, and were not reversed: " + strings.Join(calls, "; ") + "]"
+	return line
+}
+
+func toolNames(calls sessions.Content) string {
+	var names []string
+	for _, call := range calls {
+		names = append(names, text.Code(call.Name))
+	}
+	slices.Sort(names)
+	return strings.Join(slices.Compact(names), ", ")
+}
+
+// sideEffects returns the calls that began, of tools not known to be read-only.
+func (t *turn) sideEffects(lines []sessions.Entry) (ran sessions.Content) {
+	for _, e := range lines {
+		for _, call := range e.Message.Content.Of(sessions.BlockToolUse) {
+			began := slices.ContainsFunc(lines, func(e sessions.Entry) bool { return e.CallID == call.ID })
+			tool, known := t.agent.options.Tools.Find(t.caller, call.Name)
+			if began && (!known || !tool.ReadOnly) && call.Name != askUserName {
+				ran = append(ran, call)
+			}
+		}
+	}
+	return ran
+}

@@ -1,0 +1,107 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	modeltest "github.com/parley/parley/internal/fake/model"
+)
+
+func TestUndoTakesBackExchangesAndRewritesNothing(t *testing.T) {
+	w := newWorld(t)
+	c := w.quietChat()
+	w.contains(c.ask("/undo"), "no earlier message")
+	c.ask("apples")
+	c.ask(`write_file {"path":"pears.txt","content":"x"}`)
+	c.ask("plums")
+	before := w.read("sessions/telegram__4242.2.jsonl")
+	w.lacks(c.ask("/undo"), "already run")
+	w.contains(c.ask("/undo"), "Took back", "already run", "write_file")
+	w.kill()
+	w.start()
+	c.ask("next")
+	w.contains(w.lastBody(), "apples", "were not reversed: write_file")
+	w.lacks(w.lastBody(), "plums")
+	equal(w, "the log only grew", strings.HasPrefix(w.read("sessions/telegram__4242.2.jsonl"), before), true)
+	w.lacks(c.ask(`history_search {"query":"plums echo"}`), "echo: plums")
+}
+
+func TestRetryAnswersAgainAlsoAcrossACrash(t *testing.T) {
+	w := newWorld(t)
+	w.thinkOnce(modeltest.Reply{Text: "a poor answer"}, modeltest.Reply{Text: "never seen whole", Hold: make(chan struct{})})
+	c := w.quietChat()
+	c.ask("为什么？")
+	c.say("/retry")
+	w.awaitRequests(2)
+	w.kill()
+	w.launch()
+	c.await("echo: 为什么？")
+	equal(w, "messages", len(w.lastRequest().Messages), 1)
+
+	c.ask(`write_file {"path":"a","content":"x"}`)
+	w.contains(c.ask("/retry"), "already run", "write_file", "got:")
+}
+
+func TestInAGroupOnlyTheSpeakerOrAnOwnerRevises(t *testing.T) {
+	onBothPlatforms(t, func(p platform) {
+		p.write("config/tools.json", obj{"policy": []obj{{"tools": "list_files", "roles": []string{"member"}, "decision": "deny"}}})
+		p.start()
+		ask := func(from int64, text, answer string) {
+			p.Helper()
+			before := len(p.bubbles(theGroup))
+			p.say(utterance{chat: theGroup, from: from, mention: true, text: text})
+			p.eventually("an answer to "+text, func() bool { return len(p.bubbles(theGroup)) > before })
+			p.contains(p.bubbles(theGroup)[before].text, answer)
+		}
+		ask(anOwner, "mine", "echo: mine")
+		ask(aMember, "/undo", "someone else's")
+		ask(aMember, "/retry", "someone else's")
+		ask(aMember, "theirs", "echo: theirs")
+		ask(anOwner, "/retry", "echo: theirs")
+		equal(p.world, "the retry has the owner's tools", p.lastRequest().Has("list_files"), false)
+		ask(aMember, "/undo", "Took back")
+		ask(anOwner, "/new", "")
+		ask(aMember, "/resume 1", "Only whoever")
+		ask(anOwner, "/resume 1", "mine")
+	})
+}
+
+func TestResumeReturnsToWhatNewPutAway(t *testing.T) {
+	w := newWorld(t)
+	c := w.quietChat()
+	w.contains(c.ask("/resume"), "Nothing has been put away")
+	for _, said := range []string{"apples", "/new", "/new", "pears", "/new", "plums"} {
+		c.ask(said)
+	}
+	listed := c.ask("/resume")
+	w.contains(listed, "pears", "apples")
+	w.lacks(listed, "plums")
+	w.contains(c.ask("/resume ２"), "apples")
+	c.ask("cider")
+	w.contains(w.lastBody(), "apples")
+	w.lacks(w.lastBody(), "pears")
+	w.lacks(w.lastBody(), "plums")
+
+	w.contains(c.ask("/resume 1"), "plums")
+	w.kill()
+	w.start()
+	listed = c.ask("/resume")
+	w.contains(listed, "cider", "pears")
+	w.lacks(listed, "apples") // it goes on in the one with cider
+	c.ask("/resume 1")
+	c.ask("juice")
+	w.contains(w.lastBody(), "apples", "cider")
+	w.lacks(w.lastBody(), "plums")
+}
+
+func TestPromptPrintsWhatTheModelGets(t *testing.T) {
+	w := newWorld(t)
+	c := w.quietChat()
+	c.ask("hi")
+	w.contains(w.run("prompt", "--channel", "telegram", "--role", "member"), w.lastRequest().System, "Telegram", "send_file", "no built-in web search")
+	w.contains(w.run("prompt", "--channel", "Lark", "--group"), "Feishu", "all in it see your answers")
+	w.lacks(w.run("prompt", "--role", "guest"), "send_file")
+	w.contains(w.fails("prompt", "--channel", "fax"), "telegram, feishu")
+	w.contains(w.fails("prompt", "--assistant", "nobody"), "nobody")
+	equal(w, "model calls", len(w.model.Requests()), 1)
+}
