@@ -46,7 +46,7 @@ type linkedFiles struct {
 // It returns the files, as posts for a chat and otherwise as paths, to be
 // committed with the answer and so sent once.
 func (t *turn) attachLinked(ctx context.Context, answer *Answer) (paths []string, posts []store.Outbound) {
-	if t.steps == 0 || answer.Status != Done {
+	if t.steps == 0 || answer.Status != Done || t.message.Task != nil { // a task's links are for its parent
 		return nil, nil
 	}
 	ctx = context.WithoutCancel(ctx) // the answer is whole, so a late stop takes nothing from it
