@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -110,7 +111,8 @@ func Parse(content, folder string) (m Manifest, err error) {
 	return m, nil
 }
 
-// needsIn reads OpenClaw's block, also under its earlier names and as JSON in a string.
+// needsIn reads OpenClaw's block, also as JSON in a string, and under the names that its
+// earlier versions and forks give it.
 // Metadata is free-form, so what has another shape declares nothing.
 func needsIn(metadata *yaml.Node) Needs {
 	type block struct {
@@ -123,10 +125,11 @@ func needsIn(metadata *yaml.Node) Needs {
 	} else {
 		_ = metadata.Decode(&blocks)
 	}
-	for _, key := range []string{"openclaw", "moltbot", "clawdbot", "clawdis"} {
-		if b, ok := blocks[key]; ok {
-			b.Requires.Systems = b.Systems
-			return b.Requires
+	for _, key := range append([]string{"openclaw"}, slices.Sorted(maps.Keys(blocks))...) {
+		needs := blocks[key].Requires
+		needs.Systems = blocks[key].Systems
+		if needs.String() != "" {
+			return needs
 		}
 	}
 	return Needs{}
