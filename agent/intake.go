@@ -31,7 +31,7 @@ func (t *turn) stageMessage(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	line.Context = t.situation(ctx)
+	line.Context = t.groupTalk(ctx, t.message) + t.situation(ctx)
 	t.journal.stage(line)
 	return nil
 }

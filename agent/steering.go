@@ -34,7 +34,7 @@ func (t *turn) join(ctx context.Context, m Message) error {
 		if err != nil {
 			return err
 		}
-		line.Subtype, line.Source, line.Context = sessions.SubtypeJoined, m.Key, joinedContext
+		line.Subtype, line.Source, line.Context = sessions.SubtypeJoined, m.Key, t.groupTalk(ctx, m)+joinedContext
 		if err := t.journal.Append(line); err != nil {
 			return err
 		}

@@ -27,6 +27,7 @@ func (a *Agent) tools() []toolcenter.Tool {
 			Description: "Read more of a tool result that was cut."}, a.readResult),
 		toolcenter.Typed(toolcenter.Tool{Name: "history_search", Listing: toolcenter.Stub, ReadOnly: true, Offered: inTurn,
 			Description: "Search this conversation's earlier messages, summarised ones too."}, a.searchHistory),
+		a.groupTool(),
 	}
 }
 

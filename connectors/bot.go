@@ -88,8 +88,14 @@ func (b *Bot) Accept(ctx context.Context, in Incoming) (wait func() error) {
 		return b.acceptEdit(ctx, in)
 	}
 	c, sessionID, wanted, err := b.identify(ctx, in)
-	if err != nil || !wanted {
+	if err != nil {
 		return func() error { return err }
+	}
+	if !wanted {
+		return b.overhear(ctx, in, c)
+	}
+	if in.Group && b.keepsLines() {
+		_, _ = b.mayAnswerIn(ctx, c) // it notes a host; the next message tries again
 	}
 	claimed := false
 	if !in.Group {
@@ -123,8 +129,14 @@ func (b *Bot) acceptEdit(ctx context.Context, in Incoming) (wait func() error) {
 		in.Addressed = received
 	}
 	c, sessionID, wanted, err := b.identify(ctx, in)
+	if err == nil && wanted && in.Group { // its earlier version may be kept as the group's own talk
+		err = b.Recalled(ctx, in.Chat, in.ID)()
+	}
 	switch {
-	case err != nil || !wanted || c.Role == "":
+	case err != nil:
+	case !wanted:
+		return b.overhear(ctx, in, c)
+	case c.Role == "":
 	case b.IsCommand(in.Text):
 		b.hub.notice(c, in.ID, words.EditedCommand.In(c.Language))
 	default:

@@ -43,6 +43,8 @@ type HubOptions struct {
 	Logger     *slog.Logger
 	// Leftovers, if set, lets a restart clear away typing signs and dead buttons.
 	Leftovers LeftoverStore
+	// GroupLines, if set, keeps what groups say among themselves for the next mention.
+	GroupLines *store.Store
 	// Undelivered, if set, hears of each reply that its chat refuses for good. It must not block.
 	Undelivered func(key string, err error)
 	// Delayed, if set, hears of each failed send that will be tried again.
@@ -112,6 +114,7 @@ func (h *Hub) attach(ctx context.Context, bot *Bot) {
 			bot.off = true
 		}
 	})
+	h.spawn(func() { h.trimLines(ctx, bot) })
 	h.spawn(func() {
 		chats, err := h.options.Store.WaitingChats(h.ctx, bot.name)
 		if err != nil {

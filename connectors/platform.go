@@ -114,6 +114,10 @@ type Incoming struct {
 	Addressed   bool
 	Text, Quote string
 	Attachments []agent.Attachment
+	// QuotedFiles is how many of the last Attachments belong to the message replied to.
+	QuotedFiles int
+	// Written is when it was sent, if the platform says.
+	Written time.Time
 	// Backlog means that it was written while the bot was not receiving.
 	Backlog bool
 	// Batch is shared by the messages of one album or long paste.

@@ -28,6 +28,9 @@ func (c *cli) forgetCommand() *cobra.Command {
 				return printJSON(f)
 			}
 			fmt.Printf("Erased of %s: %d sessions with their files, %d notes, %d schedules, %d grants.\n", f.Person, f.Sessions, f.Notes, f.Jobs, f.Sealed)
+			if f.GroupLines > 0 {
+				fmt.Printf("Also erased: %s kept as context. Any that a mention already brought to the model remain in that group's log.\n", text.Count(int(f.GroupLines), "group message"))
+			}
 			if len(f.Groups) == 0 {
 				fmt.Println("No turn of theirs is recorded in any group.")
 			} else {

@@ -31,7 +31,7 @@ func (s *setup) createFeishuApp(choice *admin.BotChoice) error {
 		Addons: &registration.AppAddons{
 			Preset:    new(false), // the default template would add scopes and events that Parley never uses
 			Scopes:    registration.AppAddonsScopes{Tenant: feishu.Scopes, User: feishutools.Scopes()},
-			Events:    registration.AppAddonsEvents{Items: registration.AppAddonsEventItems{Tenant: []string{"im.message.receive_v1"}}},
+			Events:    registration.AppAddonsEvents{Items: registration.AppAddonsEventItems{Tenant: []string{"im.message.receive_v1", "im.message.recalled_v1"}}},
 			Callbacks: registration.AppAddonsCallbacks{Items: []string{"card.action.trigger"}},
 		},
 		OnQRCode: func(code *registration.QRCodeInfo) {

@@ -14,6 +14,8 @@ type Report struct {
 	// They are unknown if ScopesErr is set.
 	MissingScopes []string
 	ScopesErr     error
+	// MentionsOnly means that the app lacks the scope for the rest of a group's messages.
+	MentionsOnly bool
 }
 
 // Check asks Feishu about the app, without taking any of its events.
@@ -32,6 +34,7 @@ func (p *Platform) Check(ctx context.Context) (Report, error) {
 		report.ScopesErr = err
 		return report, nil
 	}
+	report.MentionsOnly = !hearsAll(granted)
 	for _, scope := range Scopes {
 		if !slices.Contains(granted, scope) && scope != scopeChatMode {
 			report.MissingScopes = append(report.MissingScopes, scope)

@@ -77,9 +77,13 @@ func (p *Platform) onMessage(ctx context.Context, bot *connectors.Bot, body []by
 		return nil
 	}
 	p.fromBot.Add(m.ID, false)
+	if m.Thread != "" {
+		p.threads.Add(cmp.Or(m.Root, m.ID), m.Thread)
+	}
 	in := connectors.Incoming{ID: m.ID, Chat: m.Chat, Topic: m.Thread, User: sender.ID.OpenID, Group: m.ChatType != "p2p",
 		InTenant: sender.Tenant != "" && sender.Tenant == e.Header.Tenant}
 	if created, err := strconv.ParseInt(m.Created, 10, 64); err == nil {
+		in.Written = time.UnixMilli(created)
 		in.Backlog = created < p.receivingSince.Load() || time.Since(time.UnixMilli(created)) > redeliveredAfter
 	}
 	label, fetchedLater := notInEvents[m.Type]
@@ -105,7 +109,7 @@ func (p *Platform) onMessage(ctx context.Context, bot *connectors.Bot, body []by
 			in.Topic = p.topicOf(lookup, m.Chat, m.ID, m.Root)
 		}
 		if bot.Wants(lookup, in) {
-			in.Name = p.name(lookup, m.Chat, in.User)
+			in.Name = p.SpeakerName(lookup, m.Chat, in.User, m.ID)
 		}
 	}
 	// In a topic every message has the first for its parent, which is quoted only once.
@@ -147,31 +151,6 @@ func (p *Platform) isFromBot(ctx context.Context, id string) bool {
 		}
 	}
 	return ours
-}
-
-// name looks a speaker up among a group's members. Without the scope for that
-// it falls back on the end of their id.
-func (p *Platform) name(ctx context.Context, chat, openID string) string {
-	if name, ok := p.names.Get(openID); ok {
-		return name
-	}
-	name := "user " + text.Tail(openID, 6)
-	token := ""
-	for range 5 {
-		page, err := p.members(ctx, chat, token)
-		for _, member := range page.Items {
-			p.names.Add(member.ID, member.Name)
-		}
-		if found, ok := p.names.Get(openID); ok || ctx.Err() != nil {
-			return cmp.Or(found, name)
-		}
-		token = page.Next
-		if err != nil || !page.More {
-			break
-		}
-	}
-	p.names.Add(openID, name)
-	return name
 }
 
 // An order puts each chat's messages back in the order they were written, since

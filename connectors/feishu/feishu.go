@@ -37,10 +37,12 @@ type Platform struct {
 	// receivingSince is when Receive last began, in Unix milliseconds.
 	receivingSince atomic.Int64
 	order          order
+	allMessages    atomic.Pointer[scopeAnswer]
 
 	names     *lru.Cache[string, string]   // by open_id
 	languages *lru.Cache[string, string]   // by open_id
 	topics    *lru.Cache[string, bool]     // those whose first message the model has seen
+	threads   *lru.Cache[string, string]   // by the id of their first message
 	fromBot   *lru.Cache[string, bool]     // by message id
 	sequences *lru.Cache[string, int]      // by card id
 	modes     *lru.Cache[string, chatMode] // by chat id
@@ -55,6 +57,7 @@ func New(o Options) *Platform {
 		names:     newCache[string](),
 		languages: newCache[string](),
 		topics:    newCache[bool](),
+		threads:   newCache[string](),
 		fromBot:   newCache[bool](),
 		sequences: newCache[int](),
 		modes:     newCache[chatMode](),

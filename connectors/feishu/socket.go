@@ -30,7 +30,7 @@ const (
 
 // ignoredEvents are commonly subscribed to. Feishu sends an event again and
 // again unless it has a handler.
-var ignoredEvents = []string{"im.message.message_read_v1", "im.message.recalled_v1", "im.message.reaction.created_v1",
+var ignoredEvents = []string{"im.message.message_read_v1", "im.message.reaction.created_v1",
 	"im.message.reaction.deleted_v1", "im.chat.access_event.bot_p2p_chat_entered_v1", "im.chat.member.bot.added_v1",
 	"im.chat.member.bot.deleted_v1", "p2p_chat_create"}
 
@@ -45,6 +45,9 @@ func (p *Platform) connect(ctx context.Context, bot *connectors.Bot, health func
 	events.Config.Logger = feishuapi.Silent{}
 	events.OnCustomizedEvent(messageEvent, func(ctx context.Context, req *larkevent.EventReq) error {
 		return p.onMessage(ctx, bot, req.Body, frames.pass)
+	})
+	events.OnCustomizedEvent(recallEvent, func(ctx context.Context, req *larkevent.EventReq) error {
+		return p.onRecall(ctx, bot, req.Body, frames.pass)
 	})
 	events.OnP2CardActionTrigger(func(ctx context.Context, e *callback.CardActionTriggerEvent) (*callback.CardActionTriggerResponse, error) {
 		frames.pass()

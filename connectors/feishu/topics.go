@@ -57,6 +57,9 @@ func (p *Platform) topicOf(ctx context.Context, chat, message, root string) stri
 	if mode == ordinaryGroup {
 		return ""
 	}
+	if thread, known := p.threads.Get(root); known && mode == topicGroup {
+		return thread
+	}
 	thread := threadOf(message)
 	if thread == "" && mode == topicGroup {
 		return cmp.Or(threadOf(root), root)

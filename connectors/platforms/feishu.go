@@ -119,5 +119,9 @@ func (a *feishuApps) check(ctx context.Context, bot config.Bot) (Report, error) 
 		report.Findings = []Finding{{Fatal: true, Detail: "it lacks the scopes " + strings.Join(found.MissingScopes, ", "),
 			Fix: "Enable them as tenant scopes under Permissions & Scopes in the developer console, and publish a new version."}}
 	}
+	if found.MentionsOnly && bot.Shared().GroupContext > 0 {
+		report.Findings = append(report.Findings, Finding{Detail: "it gets only the group messages that mention it, so it cannot follow a discussion",
+			Fix: `Enable the tenant scope im:message.group_msg and publish a new version, or set "groupContext" to 0.`})
+	}
 	return report, err
 }

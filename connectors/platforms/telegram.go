@@ -48,7 +48,7 @@ func checkTelegram(ctx context.Context, bot config.Bot) (Report, error) {
 			Fix: "Remove it with the Bot API's deleteWebhook, or make a bot for Parley alone."})
 	}
 	if !found.ReadsGroups {
-		report.Findings = append(report.Findings, Finding{Detail: "privacy mode is on, so a plain @mention in a group does not arrive",
+		report.Findings = append(report.Findings, Finding{Detail: "privacy mode is on, so a plain @mention in a group does not arrive, nor does the discussion before it",
 			Fix: "For groups, make the bot an admin; or send /setprivacy to @BotFather, choose Disable, and remove and re-add the bot."})
 	}
 	return report, nil

@@ -34,7 +34,7 @@ type Options struct {
 	NoDrafts bool
 }
 
-// cacheSize bounds the albums and the senders that a Platform remembers.
+// cacheSize bounds the albums, senders and groups that a Platform remembers.
 const cacheSize = 1024
 
 // A Platform is one Telegram bot. It implements [connectors.Platform].
@@ -42,6 +42,9 @@ type Platform struct {
 	options  Options
 	client   *http.Client
 	noDrafts atomic.Bool
+	// privateID is the bot's id if it is in privacy mode, and otherwise 0.
+	privateID atomic.Int64
+	standings *lru.Cache[string, standing] // by group
 
 	// Owned by Receive.
 	me     user
@@ -56,7 +59,8 @@ func New(o Options) *Platform {
 	transport.MaxConnsPerHost = maxConnections
 	albums, _ := lru.New[string, bool](cacheSize) // only a size below one fails
 	latest, _ := lru.New[string, lastMessage](cacheSize)
-	return &Platform{options: o, client: &http.Client{Transport: transport}, albums: albums, latest: latest}
+	standings, _ := lru.New[string, standing](cacheSize)
+	return &Platform{options: o, client: &http.Client{Transport: transport}, albums: albums, latest: latest, standings: standings}
 }
 
 // Limits implements [connectors.Platform].

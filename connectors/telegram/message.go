@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/parley/parley/agent"
 	"github.com/parley/parley/connectors"
@@ -57,6 +58,10 @@ func (p *Platform) incoming(bot *connectors.Bot, m *message) (connectors.Incomin
 	}
 	quote, quotedFiles := m.quoted()
 	in.Quote = quote
+	in.QuotedFiles = len(quotedFiles)
+	if m.Date != 0 {
+		in.Written = time.Unix(m.Date, 0)
+	}
 	in.Attachments = append(in.Attachments, quotedFiles...)
 	return in, true
 }

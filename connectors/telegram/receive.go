@@ -74,6 +74,9 @@ func (p *Platform) identify(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, shortCall)
 	defer cancel()
 	p.me, err = call[user](ctx, p, "getMe", nil)
+	if !p.me.ReadsGroups {
+		p.privateID.Store(p.me.ID)
+	}
 	return diagnose(err)
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/parley/parley/agent"
 	"github.com/parley/parley/internal/admin/control"
+	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/history"
 	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/internal/store"
@@ -58,7 +59,7 @@ func (e Eraser) deleteSession(ctx context.Context, ref string) (string, error) {
 func (e Eraser) forget(ctx context.Context, ref string) (f Forgotten, err error) {
 	f.Person, err = personOf(ctx, e.People, ref)
 	if err != nil || f.Person == "" {
-		return f, errors.Join(err, errors.New("nothing was erased"))
+		return e.forgetStranger(ctx, ref, err)
 	}
 	identities, err := e.People.Find(ctx, f.Person)
 	if err != nil {
@@ -91,6 +92,17 @@ func (e Eraser) forget(ctx context.Context, ref string) (f Forgotten, err error)
 	}
 	f.Unclaimed, err = unclaimedSessions(ctx, e.History, e.People)
 	return f, err
+}
+
+// forgetStranger erases the group lines of someone who is no known person, for the reason given.
+func (e Eraser) forgetStranger(ctx context.Context, ref string, unknown error) (f Forgotten, err error) {
+	identity := config.PersonName(ref)
+	f.GroupLines, err = e.Store.EraseGroupLinesOf(ctx, identity)
+	if err != nil || f.GroupLines == 0 {
+		return f, errors.Join(unknown, err, errors.New("nothing was erased"))
+	}
+	f.Person = identity
+	return f, e.Store.Scrub(ctx)
 }
 
 // erase removes conversations' logs, workspaces and rows. One that is busy is

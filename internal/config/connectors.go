@@ -136,6 +136,8 @@ type MCPAsk struct {
 	Description string `json:"description"`
 }
 
+const defaultGroupContext = 50
+
 // Chat holds the settings that every chat platform has.
 type Chat struct {
 	// Enabled is nil to mean "if there are credentials".
@@ -154,6 +156,9 @@ type Chat struct {
 	Quiet     bool   `json:"quiet"`
 	Language  string `json:"language" oneof:"auto en zh"`
 	Proxy     string `json:"proxy"`
+
+	// GroupContext is how many of a group's messages that do not address the bot are kept for the next mention.
+	GroupContext int `json:"groupContext" max:"1000"`
 
 	// TenantRole is Feishu's; it stands here with the other rules of admission.
 	TenantRole string `json:"-"`

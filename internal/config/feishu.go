@@ -59,6 +59,7 @@ func (f Feishu) webAddress() string { return f.RedirectURL }
 
 func (f *Feishu) setDefaults(env Env) {
 	f.Pacing, f.Streaming = true, true
+	f.GroupContext = defaultGroupContext
 	f.MonthlyCallWarning = 8000
 	f.AppID, f.AppSecret = env.get("FEISHU_APP_ID"), env.get("FEISHU_APP_SECRET")
 	f.Domain = cmp.Or(env.get("FEISHU_DOMAIN"), "feishu")

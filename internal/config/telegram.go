@@ -34,6 +34,7 @@ func (t Telegram) credentials() string { return t.BotToken }
 
 func (t *Telegram) setDefaults(env Env) {
 	t.Pacing, t.Streaming, t.Drafts = true, true, true
+	t.GroupContext = defaultGroupContext
 	t.BotToken = env.get("TELEGRAM_BOT_TOKEN")
 	t.APIURL = cmp.Or(env.get("TELEGRAM_API_URL"), "https://api.telegram.org")
 }

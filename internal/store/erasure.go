@@ -8,18 +8,20 @@ import (
 
 // Erased counts what ErasePerson removed.
 type Erased struct {
-	Notes  int64 `json:"notes"`
-	Jobs   int64 `json:"schedules"`
-	Sealed int64 `json:"grants"`
+	Notes      int64 `json:"notes"`
+	Jobs       int64 `json:"schedules"`
+	Sealed     int64 `json:"grants"`
+	GroupLines int64 `json:"groupMessages,omitempty"`
 }
 
-// ErasePerson removes a person's notes, jobs, grants and time zone, and the
+// ErasePerson removes a person's notes, jobs, grants, group lines and time zone, and the
 // arguments of their tool calls. Who they are and what they spent stays.
 func (s *Store) ErasePerson(ctx context.Context, person string) (e Erased, err error) {
 	err = s.writer.do(ctx, func(t *tx) {
 		e.Notes = t.changeNotes(`DELETE FROM notes WHERE scope = ?`, person)
 		e.Jobs = t.exec(`DELETE FROM jobs WHERE person = ?`, person)
 		e.Sealed = t.exec(`DELETE FROM sealed WHERE owner = ?`, person)
+		e.GroupLines = t.exec(`DELETE FROM group_lines WHERE identity IN (SELECT identity FROM identities WHERE person = ?)`, person)
 		t.exec(`DELETE FROM settings WHERE key = ?`, ZoneKey(person))
 		t.exec(`UPDATE audit SET input = '' WHERE person = ?`, person)
 	})
@@ -39,6 +41,7 @@ func (s *Store) EraseSessions(ctx context.Context, names, scopes []string) error
 	return s.writer.do(ctx, func(t *tx) {
 		for _, name := range names {
 			t.exec(`DELETE FROM sessions WHERE name = ?`, name)
+			t.exec(`DELETE FROM group_lines WHERE conversation = ?`, name)
 			t.exec(`DELETE FROM vacated WHERE name = ?`, name)
 		}
 		// One statement for all, since it reads the whole inbox.

@@ -137,6 +137,7 @@ func (s *Store) Prune(ctx context.Context, at time.Time) error {
 		t.exec(`DELETE FROM inbox WHERE state = 2 AND received < ?`, at.Add(-repeatWindow).UnixMilli())
 		t.exec(`DELETE FROM outbox WHERE created < ?`, at.Add(-undeliveredFor).UnixMilli())
 		t.exec(`DELETE FROM leftovers WHERE created < ?`, at.Add(-undeliveredFor).UnixMilli())
+		t.expireGroupLines(at)
 		t.exec(`DELETE FROM pairings WHERE expires < ?`, at.UnixMilli())
 		t.exec(`DELETE FROM audit WHERE at < ?`, at.Add(-auditFor).UnixMilli())
 	})

@@ -158,6 +158,9 @@ func (s *Server) routeChats() {
 		for _, id := range slices.Compact(slices.Sorted(slices.Values(s.members[r.PathValue("id")]))) {
 			members = append(members, Fields{"member_id": id, "name": Name(id)})
 		}
+		if fault := s.needs("im:chat.members:read"); fault != nil {
+			return nil, fault
+		}
 		return page(r, "items", members, 100)
 	})
 	s.asApp("POST im/v1/images", s.receiveUpload("image", "image_type", 10<<20))

@@ -15,6 +15,8 @@ func CheckEvent(envelope Fields) error {
 	switch header["event_type"] {
 	case "im.message.receive_v1":
 		return fits([]byte(toJSON(envelope)), larkim.P2MessageReceiveV1{})
+	case "im.message.recalled_v1":
+		return fits([]byte(toJSON(envelope)), larkim.P2MessageRecalledV1{})
 	case "card.action.trigger":
 		return fits([]byte(toJSON(envelope)), callback.CardActionTriggerEvent{})
 	}

@@ -122,8 +122,14 @@ func (s *Server) Leave(chat, user string) {
 	})
 }
 
-// Recall withdraws a message.
-func (s *Server) Recall(id string) { s.locked(func() { s.find(id).recalled = true }) }
+// Recall withdraws a message, and returns the event of that, which is not sent.
+func (s *Server) Recall(id string) (event Fields) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	m := s.find(id)
+	m.recalled = true
+	return s.envelopeLocked("im.message.recalled_v1", Fields{"message_id": id, "chat_id": m.Chat, "recall_time": s.now(), "recall_type": "message_owner"})
+}
 
 // ClickEvent returns the event of a press on a button of one of the bot's cards, which is not sent.
 func (s *Server) ClickEvent(user string, m Message, button int) Fields {

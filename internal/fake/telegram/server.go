@@ -72,6 +72,8 @@ type Server struct {
 	intercept func(Call) *Fault
 	webhook   string
 	limited   bool
+	// readsGroups is what getMe says. The fake delivers whatever a test sends.
+	readsGroups bool
 }
 
 type chat struct {
@@ -119,6 +121,9 @@ func (s *Server) Intercept(f func(Call) *Fault) { s.locked(func() { s.intercept 
 
 // SetWebhook makes polling fail, as a leftover webhook does. "" removes it.
 func (s *Server) SetWebhook(url string) { s.locked(func() { s.webhook = url }) }
+
+// DisablePrivacy does what BotFather's /setprivacy does.
+func (s *Server) DisablePrivacy() { s.locked(func() { s.readsGroups = true }) }
 
 // EnforceRates answers 429 past about one message a second in a chat, and 20 a minute in a group.
 func (s *Server) EnforceRates() { s.locked(func() { s.limited = true }) }
@@ -210,6 +215,7 @@ func (s *Server) getMe() Fields {
 		has_topics_enabled allows_users_to_create_topics can_manage_bots supports_join_request_queries`) {
 		me[ability] = false
 	}
+	me["can_read_all_group_messages"] = s.readsGroups
 	return me
 }
 
