@@ -41,8 +41,8 @@ func (ticket *Ticket) runTurn(ctx context.Context) turns.Outcome {
 		return turns.Interrupted
 	}
 	answer := t.conclude(err)
-	linked, posts := t.attachLinked(ctx, &answer)
-	ticket.files = append(t.sentFiles(), linked...)
+	posts := t.attachLinked(ctx, &answer)
+	ticket.files = t.sentFiles()
 	reported := t.report(answer)
 	lines := t.closeLog()
 	if !reported || !a.finish(m, keptAnswer{answer, ticket.files}, lines, preview, posts...) {

@@ -43,11 +43,11 @@ type linkedFiles struct {
 }
 
 // attachLinked replaces the model's links to workspace files with their labels.
-// It returns the files, as posts for a chat and otherwise as paths, to be
-// committed with the answer and so sent once.
-func (t *turn) attachLinked(ctx context.Context, answer *Answer) (paths []string, posts []store.Outbound) {
+// For a chat it returns the files as posts, to be committed with the answer and
+// so sent once. For other callers it logs them.
+func (t *turn) attachLinked(ctx context.Context, answer *Answer) (posts []store.Outbound) {
 	if t.steps == 0 || answer.Status != Done || t.message.Task != nil { // a task's links are for its parent
-		return nil, nil
+		return nil
 	}
 	ctx = context.WithoutCancel(ctx) // the answer is whole, so a late stop takes nothing from it
 	files := linkedFiles{turn: t}
@@ -55,7 +55,9 @@ func (t *turn) attachLinked(ctx context.Context, answer *Answer) (paths []string
 	for i, name := range files.names {
 		if t.caller.Bot == "" {
 			t.voice.emit(Event{Kind: EventFile, Text: name})
-			paths = append(paths, name)
+			if err := t.journal.Append(sentEntry(name)); err != nil {
+				t.logger.Warn("a sent file could not be logged", "err", err)
+			}
 			continue
 		}
 		reply := t.message.reply(fmt.Sprint("/file", i), "")
@@ -63,7 +65,7 @@ func (t *turn) attachLinked(ctx context.Context, answer *Answer) (paths []string
 		reply.Conversation = t.caller.Conversation
 		posts = append(posts, store.Outbound{Bot: t.caller.Bot, Chat: t.caller.Chat, Reply: encode(reply)})
 	}
-	return paths, posts
+	return posts
 }
 
 // take notes a link's file for sending, and returns what stands for the link.

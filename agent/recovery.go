@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/sessions"
@@ -62,7 +63,7 @@ func (a *Agent) repairLog(ctx context.Context, name string, turns []finishedTurn
 
 // resume picks a turn up from its lines in the log, and reports whether they hold its end.
 func (t *turn) resume(ctx context.Context) (finished bool, err error) {
-	own := t.journal.own()
+	own := slices.DeleteFunc(slices.Clone(t.journal.own()), func(e sessions.Entry) bool { return e.Subtype == sessions.SubtypeSent })
 	for _, e := range own[:len(own)-1] {
 		if e.Undoes != "" {
 			t.voice.say(e.Message.Content.Text())

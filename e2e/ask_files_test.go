@@ -92,3 +92,15 @@ func TestAskReturnsFilesToTheirOwnerAcrossCrashes(t *testing.T) {
 	}
 	equal(w, "blocks without a file", len(ann.askForBlocks(obj{"sessionId": session, "message": "hi"})), 1)
 }
+
+func TestAskServesAFileThatTheAnswerLinksTo(t *testing.T) {
+	w := newWorld(t).start()
+	w.model.Script(func(modeltest.Request) modeltest.Reply {
+		return modeltest.Reply{Text: "See [the list](attachments/list.txt)."}
+	})
+	ann := w.asker("ann", "member")
+	blocks := ann.askForBlocks(obj{"message": "show it", "attachments": []obj{{"name": "list.txt", "text": "apples"}}})
+	equal(w, "blocks", len(blocks), 2)
+	content, _ := ann.resource(blocks[1].(*mcp.EmbeddedResource).Resource.URI)
+	equal(w, "the file", content, "apples")
+}
