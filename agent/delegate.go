@@ -88,6 +88,7 @@ func (c turnCall) taskMessage(in delegateInput) Message {
 	caller := c.turn.caller
 	caller.Task = sessions.Name(taskChannel, task.ID)
 	caller.Assistant = parent.Caller.Assistant
+	caller.TakesFiles = false // only the turn that a call waits for can return them
 	if in.Background && caller.Bot == "" { // whoever is on the line will have left
 		caller.Present = false
 	}
