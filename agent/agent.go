@@ -85,6 +85,11 @@ type Options struct {
 	// Recall returns notes to put before a new message. first means that the
 	// history in the prompt has none yet.
 	Recall func(ctx context.Context, c toolcenter.Caller, message string, first bool) string
+	// Notes, if set, takes Recall's place. It returns the lines to put before a new
+	// message, given the parts of the prompt that may already speak of notes.
+	Notes func(ctx context.Context, c toolcenter.Caller, message string, shown []string) string
+	// Conversations lists sessions. With it, history_search covers all of a person's private ones.
+	Conversations func(ctx context.Context, q store.SessionQuery) ([]store.Session, error)
 	// Zone returns a person's time zone.
 	Zone func(ctx context.Context, person string) *time.Location
 	// Spent hears what each model call used, and Finished how each turn ended.

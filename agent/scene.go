@@ -13,7 +13,7 @@ import (
 // scene is all that a model call gets of the turn.
 func (t *turn) scene() generate.Scene {
 	return generate.Scene{Caller: t.caller, Models: t.models(), Providers: t.settings.Providers,
-		Input: t.promptInput, Log: t.journal, Turn: t.scope, Show: t.show, Pause: t.pause}
+		Input: t.promptInput, Log: notedLog{t.journal, t}, Turn: t.scope, Show: t.show, Pause: t.pause}
 }
 
 // models lists the turn's models in order of preference.

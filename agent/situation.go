@@ -3,12 +3,10 @@ package agent
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/parley/parley/internal/base/text"
-	"github.com/parley/parley/sessions"
 )
 
 // situation is what changes from turn to turn. It goes with the newest
@@ -34,12 +32,8 @@ func (t *turn) situation(ctx context.Context) string {
 	if t.message.Overheard {
 		lines = append(lines, "This message does not mention you. If it needs nothing from you, answer only "+silence+".")
 	}
-	if t.agent.options.Recall != nil {
-		const heading = "you remember:"
-		first := !slices.ContainsFunc(t.journal.window(), func(e sessions.Entry) bool { return strings.Contains(e.Context, heading) })
-		if notes := t.agent.options.Recall(ctx, t.caller, t.message.Text, first); notes != "" {
-			lines = append(lines, heading, notes)
-		}
+	if notes := t.notes(ctx); notes != "" {
+		lines = append(lines, notes)
 	}
 	return "<context>\n" + strings.Join(lines, "\n") + "\n</context>"
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/parley/parley/agent/internal/prompt"
 	"github.com/parley/parley/internal/base/text"
@@ -25,9 +24,8 @@ func (a *Agent) tools() []toolcenter.Tool {
 			Description: "Ask the user a question and wait for the answer."}, askUser),
 		toolcenter.Typed(toolcenter.Tool{Name: prompt.ReadResultTool, Risk: toolcenter.Plumbing, Listing: toolcenter.Unlisted, ReadOnly: true, Offered: inTurn,
 			Description: "Read more of a tool result that was cut."}, a.readResult),
-		toolcenter.Typed(toolcenter.Tool{Name: "history_search", Listing: toolcenter.Stub, ReadOnly: true, Offered: inTurn,
-			Description: "Search this conversation's earlier messages, summarised ones too."}, a.searchHistory),
 		a.groupTool(),
+		a.historyTool(),
 	}
 }
 
@@ -75,36 +73,4 @@ func (a *Agent) readResult(ctx context.Context, call toolcenter.Call, in resultI
 		return toolcenter.Result{Text: page, Personal: line.PrivateTo != ""}, nil
 	}
 	return toolcenter.Result{}, fmt.Errorf("there is no result with the id %q", in.ID)
-}
-
-type historyInput struct {
-	Query string `json:"query" jsonschema:"words that must all occur"`
-}
-
-func (a *Agent) searchHistory(ctx context.Context, call toolcenter.Call, in historyInput) (toolcenter.Result, error) {
-	const maxHits = 20
-	terms := strings.Fields(strings.ToLower(in.Query))
-	if len(terms) == 0 {
-		return toolcenter.Result{}, errors.New("the query is empty")
-	}
-	var hits []string
-	for line, err := range a.options.Logs.Backward(call.Caller.Conversation, 0) {
-		if err := errors.Join(err, ctx.Err()); err != nil {
-			return toolcenter.Result{}, err
-		}
-		said := line.Message.Content.Text()
-		lower := strings.ToLower(said)
-		if !line.Spoken() || slices.ContainsFunc(terms, func(term string) bool { return !strings.Contains(lower, term) }) {
-			continue
-		}
-		excerpt := text.Tail(said, len(said)-max(0, strings.Index(lower, terms[0])-200))
-		hits = append(hits, fmt.Sprintf("%s %s: %s", line.Timestamp.Format(time.DateOnly), strings.TrimSpace(line.Type+" "+line.Speaker), text.Line(excerpt, 500)))
-		if len(hits) == maxHits {
-			break
-		}
-	}
-	if len(hits) == 0 {
-		return toolcenter.Text("No earlier message has all those words."), nil
-	}
-	return toolcenter.Result{Text: strings.Join(hits, "\n")}, nil
 }

@@ -18,9 +18,11 @@ import (
 	"github.com/parley/parley/internal/base/durable"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/embedding"
 	"github.com/parley/parley/internal/health"
 	"github.com/parley/parley/internal/history"
 	"github.com/parley/parley/internal/hooks"
+	"github.com/parley/parley/internal/knowledge"
 	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/internal/proc/container"
 	"github.com/parley/parley/internal/proc/sandbox"
@@ -58,6 +60,8 @@ type Doctor struct {
 	Platforms *platforms.Set
 	Servers   *mcpclient.Manager
 	Skills    *skills.Library
+	Knowledge *knowledge.Library
+	Meaning   *embedding.Service
 	History   *history.Index
 	People    *people.People
 	Sandbox   func() *sandbox.Sandbox
@@ -93,7 +97,8 @@ func (d Doctor) runChecks(ctx context.Context, _ control.None, send func(Check) 
 		check.Detail = d.Monitor.Redactor.Redact(check.Detail)
 		_ = send(check) // a command that has gone ends the context
 	}}
-	for _, check := range []func(){c.checkConfig, c.checkFiles, c.checkDatabase, c.checkPorts, c.checkOutbox, c.checkModels, c.checkBots, c.checkHooks, c.checkServers, c.checkConfinement, c.checkMaking, c.checkSkills} {
+	for _, check := range []func(){c.checkConfig, c.checkFiles, c.checkDatabase, c.checkPorts, c.checkOutbox, c.checkModels, c.checkEmbeddings, c.checkKnowledge,
+		c.checkBots, c.checkHooks, c.checkServers, c.checkConfinement, c.checkMaking, c.checkSkills} {
 		check()
 		if ctx.Err() != nil {
 			break

@@ -9,6 +9,7 @@ import (
 	"github.com/parley/parley/internal/admin/policy"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/health"
+	"github.com/parley/parley/internal/knowledge"
 	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/toolcenter/skills"
 )
@@ -52,13 +53,14 @@ func urlsOf(c config.Connectors) (urls URLs) {
 
 // An Overview says how the running app is.
 type Overview struct {
-	Dir     string
-	Config  *config.Live
-	Monitor Monitor
-	Policy  policy.Policy
-	Skills  *skills.Library
-	Agent   *agent.Agent
-	People  *people.People
+	Dir       string
+	Config    *config.Live
+	Monitor   Monitor
+	Policy    policy.Policy
+	Skills    *skills.Library
+	Knowledge *knowledge.Library
+	Agent     *agent.Agent
+	People    *people.People
 }
 
 // Status describes the app.
@@ -68,7 +70,7 @@ func (o Overview) Status(ctx context.Context) (s Status, err error) {
 	s = Status{Dir: o.Dir, Serving: o.Monitor.Serving(), Model: first.Provider + " " + first.Model, Offline: first.Protocol == config.Offline,
 		URLs: urlsOf(o.Config.Load().Connectors), Connectors: o.Monitor.Connectors(), ConfigProblems: o.Config.Problems()}
 	_, skipped := o.Skills.All()
-	s.ConfigProblems = slices.Concat(s.ConfigProblems, o.Policy.Idle(ctx), skipped)
+	s.ConfigProblems = slices.Concat(s.ConfigProblems, o.Policy.Idle(ctx), o.Knowledge.Problems(ctx), skipped)
 	s.Running, s.Waiting = o.Agent.Load()
 	s.Troubles = o.Monitor.Troubles(ctx)
 	s.OwnerCode, err = o.People.OwnerCode(ctx)

@@ -9,7 +9,6 @@ import (
 	"github.com/parley/parley/internal/admin/policy"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/toolcenter"
-	"github.com/parley/parley/toolcenter/memory"
 )
 
 func (a *App) policy() policy.Policy {
@@ -33,7 +32,7 @@ func (a *App) openAdmin(monitor admin.Monitor) {
 		Redact: a.redactor.Redact, Logger: a.logger, Metrics: a.metrics, FeishuCallback: a.platforms.Callback(config.FeishuPlatform),
 		Hooks: a.poster, Troubles: monitor.Troubles, Withdraw: a.disk.Withdraw})
 	a.admin = admin.Operations{
-		Overview: admin.Overview{Dir: a.options.Dir, Config: a.config, Monitor: monitor, Policy: a.policy(), Skills: a.skills, Agent: a.agent, People: a.people},
+		Overview: admin.Overview{Dir: a.options.Dir, Config: a.config, Monitor: monitor, Policy: a.policy(), Skills: a.skills, Knowledge: a.knowledge, Agent: a.agent, People: a.people},
 		SignIn:   admin.SignIn{Config: a.config, Serving: a.serving.Load, NewLink: a.console.Link},
 		Terminal: admin.Terminal{Agent: a.agent, Config: a.config, People: a.people, History: a.history, Workspaces: a.workspaces, Stopped: a.ctx.Done()},
 		Access:   a.access(),
@@ -42,12 +41,13 @@ func (a *App) openAdmin(monitor admin.Monitor) {
 		Eraser: admin.Eraser{Store: a.store, People: a.people, History: a.history, Agent: a.agent,
 			Scheduler: a.scheduler, Servers: a.servers, Workspaces: a.workspaces},
 		Schedules: admin.Schedules{Scheduler: a.scheduler, People: a.people},
-		Notes:     admin.Notes{Memory: memory.Memory{Store: a.store}, People: a.people},
+		Notes:     admin.Notes{Memory: a.host.Memory, People: a.people},
 		Servers:   servers,
 		Skills:    admin.Skills{Dir: a.path("skills"), Library: a.skills},
 		Setup:     setup,
 		Doctor: admin.Doctor{Dir: a.options.Dir, Config: a.config, Monitor: monitor, Policy: a.policy(), Prober: prober, Platforms: a.platforms,
-			Servers: a.servers, Skills: a.skills, History: a.history, People: a.people, Sandbox: a.sandbox.Load, Hooks: a.poster, Engine: a.engine},
+			Servers: a.servers, Skills: a.skills, Knowledge: a.knowledge, Meaning: a.meaning,
+			History: a.history, People: a.people, Sandbox: a.sandbox.Load, Hooks: a.poster, Engine: a.engine},
 		Disk:   a.disk,
 		Poster: a.poster,
 	}

@@ -27,8 +27,10 @@ import (
 	"github.com/parley/parley/internal/base/durable"
 	"github.com/parley/parley/internal/base/secret"
 	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/embedding"
 	"github.com/parley/parley/internal/history"
 	"github.com/parley/parley/internal/hooks"
+	"github.com/parley/parley/internal/knowledge"
 	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/internal/proc/child"
 	"github.com/parley/parley/internal/proc/container"
@@ -82,6 +84,8 @@ type App struct {
 	servers   *mcpclient.Manager
 	scheduler *schedule.Scheduler
 	skills    *skills.Library
+	meaning   *embedding.Service
+	knowledge *knowledge.Library
 	// providers changes only while config is applied.
 	providers map[string]builtProvider
 	agent     *agent.Agent
@@ -203,6 +207,8 @@ func (a *App) serve() {
 	a.run("tending the data directory", a.disk.Tend)
 	a.agent.Resume()
 	a.run("the scheduler", a.scheduler.Run)
+	a.run("the handbook's watcher", a.knowledge.Watch)
+	a.run("embedding", a.meaning.Run)
 	a.background.Go(func() { a.platforms.Serve(a.ctx) })
 	a.checkSandbox()
 	a.background.Go(a.children.Reap)

@@ -53,7 +53,7 @@ func (a *App) startPipeline(ctx context.Context) (err error) {
 		Store: a.store, People: a.people, Chats: a.hub, Logs: a.history.Logs, Tools: a.tools, Workspaces: a.workspaces,
 		Logger: a.logger, Redact: a.redactor.Redact,
 		Prepare: a.servers.Prepare, Zone: a.host.Zone,
-		Commands: commands, Recall: a.host.Recall, Instructions: a.instructions, Finished: a.turnFinished,
+		Commands: commands, Notes: a.host.Notes, Conversations: a.history.List, Instructions: a.instructions, Finished: a.turnFinished,
 		Called: monitor.ModelCalled,
 		Spent:  func(model string, u sessions.Usage) { a.metrics.Tokens(model, u) },
 	}, a.agentSettings())

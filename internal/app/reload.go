@@ -21,6 +21,7 @@ func (a *App) apply(changed ...string) {
 	}
 	if has(config.AgentFile) {
 		a.agent.Configure(a.agentSettings())
+		a.meaning.Wake()
 	}
 	if has(config.AgentFile, config.ToolsFile) {
 		a.tools.Configure(a.policy().Settings())

@@ -16,7 +16,6 @@ import (
 	"github.com/parley/parley/internal/proc/sandbox"
 	"github.com/parley/parley/toolcenter"
 	"github.com/parley/parley/toolcenter/mcpclient"
-	"github.com/parley/parley/toolcenter/memory"
 	"github.com/parley/parley/toolcenter/schedule"
 	"github.com/parley/parley/toolcenter/shell"
 	"github.com/parley/parley/toolcenter/skills"
@@ -44,7 +43,8 @@ func (a *App) openServers(ctx context.Context) (err error) {
 func (a *App) openAssistant() (err error) {
 	a.scheduler = schedule.New(schedule.Options{Host: a.host, Store: a.store, Logger: a.logger, Roster: a.host})
 	a.host.Scheduler = a.scheduler
-	a.tools.Set("assistant", append(memory.Memory{Store: a.store}.Tools(), a.scheduler.Tool())...)
+	a.openKnowledge()
+	a.tools.Set("assistant", append(a.host.Memory.Tools(), a.scheduler.Tool())...)
 	a.skills, err = skills.Open(skills.Options{Dir: a.path("skills"), Tools: a.tools, Logger: a.logger,
 		Confined: func() bool { return a.sandbox.Load().Mode() != sandbox.None },
 		Missing: func(ctx context.Context, programs []string) ([]string, error) {

@@ -25,6 +25,7 @@ type Agent struct {
 	Limits             Limits               `json:"limits"`
 	Budgets            Budgets              `json:"budgets"`
 	Transcription      *Transcription       `json:"transcription"`
+	Embeddings         *Embeddings          `json:"embeddings"`
 	// Timezone is for people who have not set their own; empty means the host's.
 	Timezone string `json:"timezone"`
 
@@ -40,10 +41,13 @@ type Assistant struct {
 	Tools       []string `json:"tools"`
 	MCPServers  []string `json:"mcpServers"`
 	Skills      []string `json:"skills"`
+	// Knowledge chooses folders and files of the handbook.
+	Knowledge []string `json:"knowledge"`
 }
 
 func (a *Assistant) setDefaults(Env) {
 	a.Tools, a.MCPServers, a.Skills = []string{"*"}, []string{"*"}, []string{"*"}
+	a.Knowledge = []string{"*"}
 }
 
 // Limits bound what one message, request or turn may cost.

@@ -2,14 +2,16 @@ package store
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 	"strings"
 )
 
 // A Note is something remembered.
 type Note struct {
-	ID   int64  `json:"id"`
-	Text string `json:"text"`
+	ID     int64  `json:"id"`
+	Text   string `json:"text"`
+	Pinned bool   `json:"pinned,omitempty"`
 	// Terms are what a search finds it by. They are set only for saving.
 	Terms []string `json:"-"`
 }
@@ -23,7 +25,7 @@ type Notes struct {
 // Notes returns the memory of a scope, which must be one word.
 func (s *Store) Notes(scope string) Notes { return Notes{s, scope} }
 
-func noteFields(n *Note) []any { return []any{&n.ID, &n.Text} }
+func noteFields(n *Note) []any { return []any{&n.ID, &n.Text, &n.Pinned} }
 
 // Add saves the notes that are new, and returns how many those were.
 func (n Notes) Add(ctx context.Context, notes ...Note) (added int, err error) {
@@ -48,20 +50,67 @@ func (n Notes) Count(ctx context.Context) (int, error) {
 	return one(ctx, n.store, column[int], `SELECT count(*) FROM notes WHERE scope = ?`, n.scope)
 }
 
-// Newest returns the latest notes, newest first.
-func (n Notes) Newest(ctx context.Context, limit int) ([]Note, error) {
-	hasAny, err := n.store.hasNotes.get(n.scope, func() (bool, error) {
+// Put saves a note in place of another, if that is not 0, and returns its id. A
+// note with the same text keeps its id, and only its pin changes.
+func (n Notes) Put(ctx context.Context, note Note, replaces int64) (int64, error) {
+	err := n.store.writer.do(ctx, func(t *tx) {
+		t.exec(`DELETE FROM notes WHERE id = ? AND scope = ? AND text != ?`, replaces, n.scope, note.Text)
+		t.exec(`UPDATE notes SET pinned = ?1 WHERE scope = ?2 AND text = ?3 AND pinned != ?1`, note.Pinned, n.scope, note.Text)
+		t.exec(`INSERT INTO notes (scope, text, terms, created, pinned) SELECT ?1, ?2, ?3, ?4, ?5
+			WHERE NOT EXISTS (SELECT 1 FROM notes WHERE scope = ?1 AND text = ?2)`, n.scope, note.Text, strings.Join(note.Terms, " "), now(), note.Pinned)
+	})
+	if err != nil {
+		return 0, err
+	}
+	return one(ctx, n.store, column[int64], `SELECT id FROM notes WHERE scope = ? AND text = ?`, n.scope, note.Text)
+}
+
+func (n Notes) exist(ctx context.Context) (bool, error) {
+	return n.store.hasNotes.get(n.scope, func() (bool, error) {
 		return one(ctx, n.store, column[bool], `SELECT EXISTS (SELECT 1 FROM notes WHERE scope = ?)`, n.scope)
 	})
-	if !hasAny {
+}
+
+// Size counts at most limit notes, and the bytes of their texts.
+func (n Notes) Size(ctx context.Context, limit int) (notes, bytes int, err error) {
+	if exist, err := n.exist(ctx); !exist {
+		return 0, 0, err
+	}
+	size, err := one(ctx, n.store, func(s *[2]int) []any { return []any{&s[0], &s[1]} },
+		`SELECT count(*), coalesce(sum(octet_length(text)), 0) FROM (SELECT text FROM notes WHERE scope = ? LIMIT ?)`, n.scope, limit)
+	return size[0], size[1], err
+}
+
+// Newest returns the latest notes, newest first.
+func (n Notes) Newest(ctx context.Context, limit int) ([]Note, error) {
+	if exist, err := n.exist(ctx); !exist {
 		return nil, err
 	}
-	return all(ctx, n.store, noteFields, `SELECT id, text FROM notes WHERE scope = ? ORDER BY id DESC LIMIT ?`, n.scope, limit)
+	return all(ctx, n.store, noteFields, `SELECT id, text, pinned FROM notes WHERE scope = ? ORDER BY id DESC LIMIT ?`, n.scope, limit)
+}
+
+// Pinned returns the latest pinned notes, newest first.
+func (n Notes) Pinned(ctx context.Context, limit int) ([]Note, error) {
+	return all(ctx, n.store, noteFields, `SELECT id, text, pinned FROM notes INDEXED BY notes_pinned
+		WHERE scope = ? AND pinned ORDER BY id DESC LIMIT ?`, n.scope, limit)
+}
+
+// Missing returns those of the ids that are not notes here.
+func (n Notes) Missing(ctx context.Context, ids []int64) ([]int64, error) {
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	list, err := json.Marshal(ids)
+	if err != nil {
+		return nil, err
+	}
+	return all(ctx, n.store, column[int64], `SELECT value FROM json_each(?)
+		WHERE NOT EXISTS (SELECT 1 FROM notes WHERE notes.id = value AND scope = ?)`, string(list), n.scope)
 }
 
 // Get returns a note, or ErrNotFound.
 func (n Notes) Get(ctx context.Context, id int64) (Note, error) {
-	return one(ctx, n.store, noteFields, `SELECT id, text FROM notes WHERE id = ? AND scope = ?`, id, n.scope)
+	return one(ctx, n.store, noteFields, `SELECT id, text, pinned FROM notes WHERE id = ? AND scope = ?`, id, n.scope)
 }
 
 // Matching returns the ids of the latest notes that have all the terms.

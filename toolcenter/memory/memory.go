@@ -9,15 +9,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/internal/embedding"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/toolcenter"
 )
@@ -28,13 +27,19 @@ const (
 	// A search costs the same however many notes there are: it looks at the
 	// latest perTerm notes with each of at most maxTerms terms.
 	maxTerms, perTerm = 48, 100
-	// What joins a new message.
-	recalledNotes, recalledBytes = 5, 1200
-	listedNotes                  = 30
+	// A search by meaning compares the latest this many notes.
+	maxCompared = 5000
+	listedNotes = 30
 )
 
 // Memory is the notes of everyone.
-type Memory struct{ Store *store.Store }
+type Memory struct {
+	Store *store.Store
+	// Meaning, if set, adds search by meaning.
+	Meaning *embedding.Service
+	// Center, if set, has the policy that says who may replace a group's notes.
+	Center *toolcenter.Center
+}
 
 // Scope names the memory that a caller's turn uses.
 func Scope(c toolcenter.Caller) string {
@@ -46,42 +51,23 @@ func Scope(c toolcenter.Caller) string {
 
 func (m Memory) of(c toolcenter.Caller) store.Notes { return m.Store.Notes(Scope(c)) }
 
-// termsOf ignores letter case, so that "github" finds "GitHub".
-func termsOf(s string) []string { return text.Terms(strings.ToLower(s)) }
-
-// Save stores texts as the caller's notes, and returns how many were new.
-func (m Memory) Save(ctx context.Context, c toolcenter.Caller, texts ...string) (int, error) {
-	notes := make([]store.Note, len(texts))
-	for i, s := range texts {
-		s = strings.TrimSpace(s)
-		if s == "" || len(s) > maxNoteBytes {
-			return 0, fmt.Errorf("a note must have between 1 and %d bytes", maxNoteBytes)
-		}
-		notes[i] = store.Note{Text: s, Terms: termsOf(s)}
-		for _, r := range s { // a Chinese word may be one character
-			if text.IsCJK(r) {
-				notes[i].Terms = append(notes[i].Terms, string(r))
-			}
-		}
+// matching returns the notes that are closest to a query, in words or in meaning.
+func (m Memory) matching(ctx context.Context, c toolcenter.Caller, query string, limit int) ([]store.Note, error) {
+	byWords, err := m.byWords(ctx, c, query, limit)
+	if err != nil {
+		return nil, err
 	}
-	if have, err := m.of(c).Count(ctx); err != nil || have+len(notes) > maxNotes {
-		return 0, cmp.Or(err, fmt.Errorf("the limit of %d notes is reached; forget some first", maxNotes))
+	byMeaning, err := m.byMeaning(ctx, c, query, limit)
+	if err != nil {
+		return nil, err
 	}
-	return m.of(c).Add(ctx, notes...)
+	return m.get(ctx, c, text.Fuse(limit, byWords, byMeaning))
 }
 
-// matching returns the notes that share the most and the rarest terms with a query.
-func (m Memory) matching(ctx context.Context, c toolcenter.Caller, query string, limit int) (found []store.Note, err error) {
+// byWords ranks the notes that share the most and the rarest terms with a query.
+func (m Memory) byWords(ctx context.Context, c toolcenter.Caller, query string, limit int) ([]int64, error) {
 	var groups [][]string
-	var terms []string
-	for _, term := range termsOf(text.Head(query, 1000) + " " + text.Tail(query, 1000)) {
-		if !slices.Contains(terms, term) {
-			terms = append(terms, term)
-		}
-	}
-	if len(terms) > maxTerms { // a long message has its question at one end or the other
-		terms = slices.Delete(terms, maxTerms/2, len(terms)-maxTerms/2)
-	}
+	terms := text.QueryTerms(query, maxTerms)
 	for _, term := range terms {
 		groups = append(groups, []string{term})
 	}
@@ -98,8 +84,21 @@ func (m Memory) matching(ctx context.Context, c toolcenter.Caller, query string,
 			scores[id] += float64(len(group)) / math.Log(float64(2+len(ids)))
 		}
 	}
-	ids := slices.SortedFunc(maps.Keys(scores), func(a, b int64) int { return cmp.Or(cmp.Compare(scores[b], scores[a]), cmp.Compare(b, a)) })
-	for _, id := range ids[:min(limit, len(ids))] {
+	return text.Best(scores, limit), nil
+}
+
+func (m Memory) byMeaning(ctx context.Context, c toolcenter.Caller, words string, limit int) ([]int64, error) {
+	query, ok := m.Meaning.Query(ctx, c, words, m.Store.NoteVectors())
+	if !ok {
+		return nil, nil
+	}
+	vectors, err := m.of(c).Vectors(ctx, query.Model, maxCompared)
+	return query.Nearest(vectors, limit), err
+}
+
+// get leaves out the notes that were deleted meanwhile.
+func (m Memory) get(ctx context.Context, c toolcenter.Caller, ids []int64) (found []store.Note, err error) {
+	for _, id := range ids {
 		if note, err := m.of(c).Get(ctx, id); err == nil {
 			found = append(found, note)
 		} else if !errors.Is(err, store.ErrNotFound) {
@@ -109,36 +108,8 @@ func (m Memory) matching(ctx context.Context, c toolcenter.Caller, query string,
 	return found, nil
 }
 
-// Recall returns a few notes to put before a message. The first message of a
-// history also gets the latest notes, which may matter without sharing a word
-// with it, as "vegetarian" does to "what shall I cook?".
-func (m Memory) Recall(ctx context.Context, c toolcenter.Caller, message string, first bool) (string, error) {
-	latest, err := m.of(c).Newest(ctx, recalledNotes)
-	if err != nil || len(latest) == 0 {
-		return "", err
-	}
-	notes, err := m.matching(ctx, c, message, recalledNotes)
-	if first {
-		notes = append(notes, latest...)
-	}
-	var lines []string
-	room := recalledBytes
-	for _, note := range notes {
-		line := strings.ReplaceAll(noteLine(note, 400), "</context", "<\\/context")
-		if len(line) < room && len(lines) < recalledNotes && !slices.Contains(lines, line) {
-			lines = append(lines, line)
-			room -= len(line) + 1
-		}
-	}
-	return strings.Join(lines, "\n"), err
-}
-
 func noteLine(n store.Note, bytes int) string {
 	return fmt.Sprintf("#%d %s", n.ID, text.Line(n.Text, bytes))
-}
-
-type saveInput struct {
-	Text string `json:"text"`
 }
 
 type searchInput struct {
@@ -152,19 +123,16 @@ type forgetInput struct {
 // SearchTool names the tool without which a caller gets no notes.
 const SearchTool = "memory_search"
 
+const forgetTool = "memory_forget"
+
 // Tools returns the memory tools.
 func (m Memory) Tools() []toolcenter.Tool {
 	return []toolcenter.Tool{
 		toolcenter.Typed(toolcenter.Tool{Name: "memory_save", Description: "Remember one lasting fact, for later conversations."}, m.save),
 		toolcenter.Typed(toolcenter.Tool{Name: SearchTool, Description: "Search what you remember.", ReadOnly: true}, m.search),
-		toolcenter.Typed(toolcenter.Tool{Name: "memory_forget", Description: "Delete a remembered note by its number.", Risk: toolcenter.Destructive,
+		toolcenter.Typed(toolcenter.Tool{Name: forgetTool, Description: "Delete a remembered note by its number.", Risk: toolcenter.Destructive,
 			Subject: m.noteToForget}, m.forget),
 	}
-}
-
-func (m Memory) save(ctx context.Context, call toolcenter.Call, in saveInput) (toolcenter.Result, error) {
-	_, err := m.Save(ctx, call.Caller, in.Text)
-	return toolcenter.Text("Remembered."), err
 }
 
 func (m Memory) find(ctx context.Context, c toolcenter.Caller, query string, limit int) ([]store.Note, error) {
@@ -237,7 +205,11 @@ func (m Memory) Command(ctx context.Context, c toolcenter.Caller, args string) (
 	}
 	var out strings.Builder
 	for _, note := range notes {
-		fmt.Fprintf(&out, "- #%d %s\n", note.ID, text.Code(note.Text))
+		pin := ""
+		if note.Pinned {
+			pin = " 📌"
+		}
+		fmt.Fprintf(&out, "- #%d %s%s\n", note.ID, text.Code(note.Text), pin)
 	}
 	return out.String() + "\n" + words.NotesHint.In(c.Language), err
 }

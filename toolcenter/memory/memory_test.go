@@ -21,10 +21,10 @@ func remembering(t testing.TB, notes ...string) Memory {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = s.Close() })
-	if _, err := (Memory{s}).Save(t.Context(), ann, notes...); err != nil {
+	if _, err := (Memory{Store: s}).Save(t.Context(), ann, notes...); err != nil {
 		t.Fatal(err)
 	}
-	return Memory{s}
+	return Memory{Store: s}
 }
 
 func TestSearchFindsTheBestNoteFirst(t *testing.T) {

@@ -14,6 +14,8 @@ import (
 const (
 	// SummaryHeading starts a summary in the log.
 	SummaryHeading = "[Summary of the earlier conversation]\n"
+	// SummaryNotes parts a summary from the notes after it, which the next summary does not take in.
+	SummaryNotes = "\n\n[Your notes at that point]\n"
 	// DroppedSummary stands for a history that a provider would not even summarise.
 	DroppedSummary = "The provider refused the earlier messages, so they were dropped. Say so if the user refers to them."
 
@@ -91,7 +93,7 @@ func transcribe(window []sessions.Entry, rejected map[string]bool) (cut Cut) {
 		said := e.Message.Content.Text()
 		switch {
 		case e.IsCompactSummary:
-			cut.Summary = strings.TrimPrefix(said, SummaryHeading)
+			cut.Summary, _, _ = strings.Cut(strings.TrimPrefix(said, SummaryHeading), SummaryNotes)
 		case rejected[e.Inbox]:
 			continue
 		case e.Undoes != "":

@@ -41,7 +41,7 @@ func Write(w io.Writer, dir, snapshot string, warn func(string)) error {
 	compressed := gzip.NewWriter(w)
 	a := archive{tar.NewWriter(compressed), warn}
 	err := a.addOwn(database, snapshot, 0)
-	for _, name := range []string{"secret.key", "config", "skills", "sessions"} {
+	for _, name := range []string{"secret.key", "config", "skills", "knowledge", "sessions"} {
 		if err == nil {
 			err = a.addOwn(name, filepath.Join(dir, name), 0)
 		}

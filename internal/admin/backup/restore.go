@@ -45,7 +45,7 @@ func Restore(r io.Reader, dir string, lock func() (unlock func() error, err erro
 	if err := checkEmpty(dir); err != nil { // a server may have run meanwhile
 		return err
 	}
-	for _, name := range []string{"secret.key", "config", "skills", "sessions", "workspaces", database} {
+	for _, name := range []string{"secret.key", "config", "skills", "knowledge", "sessions", "workspaces", database} {
 		from, to := filepath.Join(staging, name), filepath.Join(dir, name)
 		if _, err := os.Lstat(from); err != nil {
 			continue

@@ -24,8 +24,6 @@ func (h *Host) Commands() []agent.Command {
 	}
 }
 
-func (h *Host) notes() memory.Memory { return memory.Memory{Store: h.Store} }
-
 func (h *Host) schedulesCommand(ctx context.Context, c toolcenter.Caller, args string) (string, error) {
 	reply, err := h.Scheduler.Command(ctx, c, args)
 	if errors.As(err, new(schedule.Mistake)) {
@@ -38,7 +36,7 @@ func (h *Host) schedulesCommand(ctx context.Context, c toolcenter.Caller, args s
 // only where the policy would let them do so by the tool.
 func (h *Host) memoryCommand(ctx context.Context, c toolcenter.Caller, args string) (string, error) {
 	if !c.Group || c.Role == toolcenter.Owner {
-		return h.notes().Command(ctx, c, args)
+		return h.Memory.Command(ctx, c, args)
 	}
 	verb, _, _ := strings.Cut(strings.ToLower(args), " ")
 	forget, has := h.Tools.Find(c, "memory_forget")
@@ -46,7 +44,7 @@ func (h *Host) memoryCommand(ctx context.Context, c toolcenter.Caller, args stri
 	if c.Role == toolcenter.Guest || !mayDelete && (verb == "delete" || verb == "forget") {
 		return "", agent.Refusal(words.NotAllowed.In(c.Language))
 	}
-	return h.notes().Command(ctx, c, args)
+	return h.Memory.Command(ctx, c, args)
 }
 
 func (h *Host) timezone(ctx context.Context, c toolcenter.Caller, name string) (string, error) {
@@ -63,12 +61,12 @@ func (h *Host) timezone(ctx context.Context, c toolcenter.Caller, name string) (
 	return words.ZoneShown.In(c.Language, text.Code(now.Location().String()), now.Format("15:04 -07:00")), nil
 }
 
-// Recall returns the notes that bear on a message, if the caller may search them.
-func (h *Host) Recall(ctx context.Context, c toolcenter.Caller, message string, first bool) string {
+// Notes brings the notes in a prompt up to date, if the caller may search them.
+func (h *Host) Notes(ctx context.Context, c toolcenter.Caller, message string, shown []string) string {
 	if !h.MayUse(c, memory.SearchTool) {
 		return ""
 	}
-	notes, err := h.notes().Recall(ctx, c, message, first)
+	notes, err := h.Memory.Update(ctx, c, message, shown)
 	if err != nil && ctx.Err() == nil {
 		h.Logger.Warn("memory could not be searched", "err", err)
 	}

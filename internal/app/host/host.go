@@ -18,6 +18,7 @@ import (
 	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/toolcenter"
+	"github.com/parley/parley/toolcenter/memory"
 	"github.com/parley/parley/toolcenter/schedule"
 )
 
@@ -27,6 +28,7 @@ type Host struct {
 	Lifetime  context.Context
 	Config    *config.Live
 	Store     *store.Store
+	Memory    memory.Memory
 	People    *people.People
 	Tools     *toolcenter.Center
 	Hub       *connectors.Hub

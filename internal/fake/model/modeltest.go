@@ -140,16 +140,19 @@ type Server struct {
 	requests []Request
 	forget   bool
 	serial   int
+	embedder Embedder
+	embedded map[string][]string // by model
 }
 
 // New starts a fake that runs [Echo].
 func New() *Server {
-	s := &Server{script: Echo}
+	s := &Server{script: Echo, embedded: map[string][]string{}}
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /v1/chat/completions", s.handler("openai", readChat, writeChat))
 	mux.HandleFunc("POST /v1/responses", s.handler("openai-responses", readResponses, writeResponses))
 	mux.HandleFunc("POST /v1/messages", s.handler("anthropic", readMessages, writeMessages))
 	mux.HandleFunc("POST /v1/audio/transcriptions", transcribe)
+	mux.HandleFunc("POST /v1/embeddings", s.embeddings)
 	mux.HandleFunc("GET /v1/models", func(w http.ResponseWriter, r *http.Request) {
 		if authorised(w, r) {
 			fmt.Fprint(w, `{"data":[{"id":"fake-small"},{"id":"fake-large"}]}`)
