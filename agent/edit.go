@@ -34,7 +34,13 @@ func (t *turn) takeEdit(ctx context.Context) (finished bool, err error) {
 	isLatest := behind == 0 && last.endsWith(m.Edits)
 	if isLatest && last.isOneMessage() {
 		t.stageUndo(last)
-		return false, t.stageMessage(ctx)
+		line, err := t.readMessage(ctx, t.message)
+		if err != nil {
+			return false, err
+		}
+		line.Context = last.groupTalk() + t.situation(ctx)
+		t.journal.stage(line)
+		return false, nil
 	}
 	m.Text = heading + editedWords + m.Text
 	line, err := t.readMessage(ctx, m)

@@ -66,6 +66,17 @@ func (t *turn) groupTalk(ctx context.Context, m Message) string {
 	return quoteGroupLines(lines, zone)
 }
 
+// groupTalk returns what the exchange's messages brought, for the message that takes its place.
+func (x exchange) groupTalk() string {
+	var out strings.Builder
+	for _, e := range x.asked {
+		if end := strings.LastIndex(e.Context, prompt.GroupTalkEnd); end >= 0 {
+			out.WriteString(e.Context[:end] + prompt.GroupTalkEnd + "\n")
+		}
+	}
+	return out.String()
+}
+
 // quoteGroupLines gives each line as JSON with no "<", so that nobody's words can end the quote or pass for another's.
 func quoteGroupLines(lines []store.GroupLine, zone *time.Location) string {
 	var out strings.Builder

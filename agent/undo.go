@@ -97,7 +97,7 @@ func (t *turn) retry(ctx context.Context, _ string) (string, error) {
 	}
 	t.stageUndo(last)
 	t.message.Text = wordsOf(again.Message.Content)
-	again.Context = t.situation(ctx)
+	again.Context = last.groupTalk() + t.situation(ctx)
 	t.journal.stage(again)
 	return "", nil
 }

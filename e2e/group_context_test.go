@@ -69,6 +69,7 @@ func TestGroupTalkComesOnceWithNames(t *testing.T) {
 
 		p.chatter(anOwner, "make it one")
 		p.contains(p.mention(utterance{text: "and now?"}), "make it one")
+		p.contains(p.mention(utterance{text: "/retry"}), "make it one", "and now?")
 		equal(p.world, "copies in the request", strings.Count(string(p.lastRequest().Body), "lunch at noon?"), 1)
 		p.lacks(p.mention(utterance{text: "again"}), "<group_messages>")
 		p.contains(p.mention(utterance{topic: 7, text: "here?"}), "in a topic")
