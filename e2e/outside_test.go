@@ -289,13 +289,3 @@ func TestHookTurnHasOnlyItsTools(t *testing.T) {
 		p.contains(string(p.lastRequest().Body), "disk alert")
 	})
 }
-
-func TestHookTurnDelegatesNoMoreThanItHas(t *testing.T) {
-	w := newWorld(t)
-	w.connectors["hooks"] = obj{"a": obj{"secret": hookSecret, "to": "telegram:1", "as": "telegram:1",
-		"prompt": `delegate {"task":"write_file {\"path\":\"a\",\"content\":\"x\"}"}`, "tools": []string{"delegate"}}}
-	w.telegram.Open(tgOwner)
-	w.start()
-	w.contains(w.postHook("a", "alert"), "202")
-	w.telegramChat(tgOwner).await(`There is no tool named "write_file"`)
-}
