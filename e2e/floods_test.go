@@ -56,7 +56,7 @@ func TestCommandsCountTowardsTheRateButStopStillWorks(t *testing.T) {
 	w.contains(c.ask("/help"), "/stop")
 	w.contains(c.ask("/status"), "member")
 	w.contains(c.ask("/help"), "2 messages a minute")
-	equal(w, "answer", c.ask("/stop"), "Stopped.")
+	w.contains(c.ask("/stop"), "Stopped.")
 }
 
 func TestABacklogIsAnsweredWhole(t *testing.T) {

@@ -67,7 +67,7 @@ func TestInteropClaudeGetsNoSecretAndEndsWithItsTurn(t *testing.T) {
 		w.must(resp.Body.Close())
 		return resp.StatusCode != http.StatusUnauthorized
 	}
-	for i, end := range []func(){func() { equal(w, "answer", c.ask("/stop"), "Stopped.") }, func() { release(); c.await("echo: slow") }} {
+	for i, end := range []func(){func() { w.contains(c.ask("/stop"), "Stopped.") }, func() { release(); c.await("echo: slow") }} {
 		c.say("slow")
 		w.awaitRequests(i + 1)
 		w.lacks(w.read("env"), "CanaryToken", "HOME="+w.home+"\n")

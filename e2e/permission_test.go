@@ -39,7 +39,7 @@ func TestDefaultPolicyAndItsOverrides(t *testing.T) {
 	w.write("config/tools.json", obj{"sandbox": obj{"mode": "none"}})
 	member := w.quietChat()
 	owner, guest := w.telegramChat(tgOwner), w.telegramChat(tgStranger)
-	w.contains(owner.ask("/tools"), "shell: Run a shell command in the workspace (confirm)")
+	w.contains(owner.ask("/tools"), "shell: Run a shell command in the workspace, for up to 120 s (confirm)")
 	w.contains(member.ask("/tools"), "write_file", "web_fetch")
 	w.contains(member.ask(`shell {"command":"true"}`), `no tool named "shell"`)
 	w.lacks(toJSON(w.lastRequest().Tools), "shell", "web_search")

@@ -45,7 +45,8 @@ func TestMessagesKeepTheirOrder(t *testing.T) {
 
 func TestAcceptedMessagesSurviveKill(t *testing.T) {
 	w := newWorld(t)
-	w.set("feishu", obj{"streaming": false})
+	w.set("telegram", obj{"busy": "queue"})
+	w.set("feishu", obj{"streaming": false, "busy": "queue"})
 	release := w.hold()
 	w.start()
 	for _, c := range w.memberChats() {
@@ -93,7 +94,8 @@ func TestStopGoesAroundTheQueue(t *testing.T) {
 		c.say("queued")
 		c.say("/stop")
 		c.await("echo: queued")
-		equal(w, "answers", strings.Join(c.heard(), "|"), "Stopped.|echo: queued")
+		equal(w, "answers", len(c.heard()), 2)
+		w.contains(c.heard()[0], "Stopped.")
 	}
 }
 

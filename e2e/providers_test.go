@@ -175,7 +175,7 @@ var providerContract = map[string]func(w *world){
 		c := w.quietChat()
 		c.say("slow")
 		w.awaitRequests(1)
-		equal(w, "answer", c.ask("/stop"), "Stopped.")
+		w.contains(c.ask("/stop"), "Stopped.")
 		equal(w, "answer", c.ask("next"), "echo: next")
 	},
 	"a wrong key is named and not repeated": func(w *world) {

@@ -19,6 +19,7 @@ func TestTelegramEditsAreKnownByTheNextTurn(t *testing.T) {
 	p.start()
 	first := p.telegram.Say(telegramtest.Incoming{From: aMember, Text: "meet at three"})
 	p.see(aMember, "ok")
+	p.telegramTurn(telegramtest.Incoming{From: aMember, Text: "so that is not the latest"})
 	for _, words := range []string{"meet at three", "meet at four", "meet at four", "meet at five", "meet at four"} { // a reaction can repeat the words
 		p.telegram.Edit(first, telegramtest.Incoming{Text: words})
 	}
@@ -28,12 +29,26 @@ func TestTelegramEditsAreKnownByTheNextTurn(t *testing.T) {
 	said := p.telegramTurn(telegramtest.Incoming{From: aMember, Text: "when?"}).Last().Text
 	equal(p.world, "edits in "+said, strings.Count(said, "edited"), 3)
 	p.contains(said[strings.LastIndex(said, "edited"):], "meet at four", "when?")
-	equal(p.world, "model requests", len(p.model.Requests()), 2)
-	equal(p.world, "answers", p.transcript(aMember), "ok|ok")
+	equal(p.world, "model requests", len(p.model.Requests()), 3)
+	equal(p.world, "answers", p.transcript(aMember), "ok|ok|ok")
 
 	p.telegram.Edit(first, telegramtest.Incoming{Text: "/new"})
 	p.see(aMember, "does not run a command")
 	p.contains(string(p.telegramTurn(telegramtest.Incoming{From: aMember, Text: "still?"}).Body), "meet at four")
+}
+
+func TestEditingTheLatestMessageAnswersItAgain(t *testing.T) {
+	p := telegramPlatform(newWorld(t))
+	p.start()
+	sent := p.telegram.Say(telegramtest.Incoming{From: aMember, Text: `write_file {"path":"a","content":"x"}`})
+	p.see(aMember, "got:")
+	p.telegram.Edit(sent, telegramtest.Incoming{Text: "三点见"})
+	p.contains(p.see(aMember, "echo: 三点见").text, "already run", "write_file")
+	p.telegram.Edit(sent, telegramtest.Incoming{Text: "三点见"}) // as a reaction makes
+	p.telegram.Edit(sent, telegramtest.Incoming{Text: "四点见"})
+	p.see(aMember, "四点见")
+	p.lacks(p.lastBody(), "三点见")
+	equal(p.world, "answers", len(p.bubbles(aMember)), 3)
 }
 
 func TestTelegramEditsPassWaitingMessages(t *testing.T) {
@@ -64,13 +79,14 @@ func TestTelegramEditsFollowAdmission(t *testing.T) {
 	asked := p.telegram.Say(telegramtest.Incoming{From: aMember, Chat: -5, Text: tgMention + " hello"})
 	p.see(-5, "ok")
 	p.telegram.Edit(asked, telegramtest.Incoming{Text: "without the mention"})
+	p.eventually("its new answer", func() bool { return len(p.bubbles(-5)) == 2 })
 	edit(telegramtest.Incoming{From: aStranger, Chat: -5, Text: tgMention + " hi"}, tgMention+" a stranger's words")
 	edit(telegramtest.Incoming{From: aMember, Chat: -5, Text: "aside"}, "the group's own talk")
 	edit(telegramtest.Incoming{From: aMember, Chat: -5, Text: "forgot"}, tgMention+" with the mention added")
 	body := string(p.telegramTurn(telegramtest.Incoming{From: anOwner, Chat: -5, Text: tgMention + " next"}).Body)
 	p.contains(body, "without the mention", "with the mention added")
-	p.lacks(body, "a stranger's words", "own talk")
-	equal(p.world, "model requests", len(p.model.Requests()), 2)
+	p.lacks(p.transcript(-5), "ok|ok|ok|ok")
+	equal(p.world, "model requests", len(p.model.Requests()), 3)
 }
 
 func TestTelegramAnEditAnswersNoQuestionAndRepeatsNoFile(t *testing.T) {

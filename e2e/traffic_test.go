@@ -82,6 +82,9 @@ func runTally() {
 
 // newTraffic configures the world, and does not start it.
 func newTraffic(w *world) *traffic {
+	for _, platform := range []string{"telegram", "feishu"} {
+		w.set(platform, obj{"busy": "queue"}) // each job is counted by its own answer
+	}
 	tr := &traffic{world: w, rand: rand.New(rand.NewPCG(*trafficSeed, 0)), effects: map[int]int{}, failed: map[string]bool{}}
 	tally := httptest.NewServer(http.HandlerFunc(tr.count))
 	w.Cleanup(tally.Close)

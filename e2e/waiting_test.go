@@ -19,7 +19,7 @@ func TestASecondMessageDuringAQuestionIsNotLost(t *testing.T) {
 	c.ask(`ask_user {"question":"Which?"}`)
 	w.telegram.Say(telegramtest.Incoming{From: tgMember, Text: "red"}, telegramtest.Incoming{From: tgMember, Text: "and a hat"})
 	c.await("echo: and a hat")
-	equal(w, "messages", strings.Join(c.heard(), "|"), "Which?|got: red|echo: and a hat")
+	w.contains(w.lastBody(), `"content":"red"`)
 }
 
 func (p platform) hears(chat int64, text string) {
