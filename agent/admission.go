@@ -22,7 +22,9 @@ const crowd = 100
 // so that nobody's flood costs another their place.
 func (t *Ticket) admit(s turns.Standing) error {
 	settings := t.agent.settings.Load()
-	m, limits, atOnce := t.message, settings.Limits, t.entry.AtOnce
+	m := t.message
+	limits := settings.Limits
+	atOnce := t.entry.AtOnce
 	_, knownAssistant := settings.Assistants[m.Assistant]
 	switch {
 	case m.Report: // its task was admitted

@@ -74,7 +74,9 @@ func (a *Agent) await(ctx context.Context, q *turns.Question, t *turn, patience 
 			return answer, nil
 		case <-passedOver:
 			passedOver = nil
-			a.notify(t.message, words.YesOrNoFirst.In(q.Caller.Language))
+			if !t.inBackground() {
+				a.notify(t.message, words.YesOrNoFirst.In(q.Caller.Language))
+			}
 		case err := <-posted:
 			if err != nil && waiting.Err() == nil {
 				return toolcenter.Answer{}, err
@@ -103,6 +105,9 @@ func (a *Agent) post(ctx context.Context, q *turns.Question, t *turn) error {
 			return nil
 		}
 		reply := t.message.reply(q.ID, shown.Markdown(c.Language))
+		if t.inBackground() && !q.AsksLeave() {
+			reply.Text = words.TaskAsks.In(c.Language, text.Code(text.Line(t.message.Text, 60)), q.ID) + "\n\n" + reply.Text
+		}
 		reply.Buttons = shown.Buttons(c.Language)
 		if err := a.options.Chats.Tell(ctx, c, reply); err != nil {
 			return fmt.Errorf("the question could not be sent: %w", err)
@@ -137,7 +142,7 @@ func (a *Agent) postToOwners(ctx context.Context, q *turns.Question, t *turn) er
 }
 
 // answerWith settles a claimed question with a plain message, unless it has ended or
-// was never shown. The reply is for an owner, who would otherwise see nothing happen.
+// was never shown. There is a reply where nothing else would be seen to happen.
 func (a *Agent) answerWith(q *turns.Question, m Message) (reply string, settled bool) {
 	if !a.desk.Seen(q, m.Caller) {
 		a.desk.Unclaim(q)
@@ -147,7 +152,7 @@ func (a *Agent) answerWith(q *turns.Question, m Message) (reply string, settled 
 	if q.AsksLeave() {
 		answer.Agreed, _ = words.YesOrNo(m.Text)
 	}
-	if m.Caller.Conversation != q.Caller.Conversation {
+	if m.Caller.Conversation != q.Caller.Conversation || a.turnIn(logOf(q.Caller)).inBackground() {
 		reply = verdict(q, m.Caller, answer)
 	}
 	return reply, a.desk.Settle(q, answer)

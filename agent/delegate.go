@@ -73,7 +73,11 @@ func (a *Agent) delegate(ctx context.Context, _ toolcenter.Call, in delegateInpu
 	m := call.taskMessage(in)
 	if in.Background {
 		_, err := a.startTask(ctx, m)
-		return toolcenter.Text("Task %s has started. Tell the person so and end your answer; its result will come to you as a message. /tasks lists and stops it.", m.Task.ID), err
+		started := "Task " + m.Task.ID + " has started. Tell the person so and end your answer; its result will come to you as a message. /tasks lists and stops it."
+		if m.Caller.Bot == "" {
+			started += " Nothing can notify them here, so they must look at this session or ask again later."
+		}
+		return toolcenter.Result{Text: started}, err
 	}
 	call.turn.entry.StepAside()
 	answer, err := a.runTask(ctx, m)
@@ -88,7 +92,7 @@ func (c turnCall) taskMessage(in delegateInput) Message {
 	caller := c.turn.caller
 	caller.Task = sessions.Name(taskChannel, task.ID)
 	caller.Assistant = parent.Caller.Assistant
-	caller.TakesFiles = false // only the turn that a call waits for can return them
+	caller.TakesFiles = false              // only the turn that a call waits for can return them
 	if in.Background && caller.Bot == "" { // whoever is on the line will have left
 		caller.Present = false
 	}

@@ -12,10 +12,46 @@ import (
 
 const editedWords = "It now reads:]\n"
 
-// takeEdit answers the new version of the latest message, and only notes that of an
-// earlier one. Platforms also report such things as a reaction as an edit, which changes nothing.
+// takeEdit answers the new version of the latest message, and only notes that of an earlier one.
 func (t *turn) takeEdit(ctx context.Context) (finished bool, err error) {
-	m := t.message
+	note, changed := t.asEditNote(t.message)
+	if !changed {
+		return true, nil
+	}
+	last := lastExchange(t.journal.window())
+	_, behind := t.agent.queue.In(t.caller.Conversation)
+	isLatest := behind == 0 && last.endsWith(note.Edits)
+	if isLatest && last.isOneMessage() {
+		return false, t.replace(ctx, last)
+	}
+	line, err := t.readMessage(ctx, note)
+	if err != nil {
+		return true, err
+	}
+	line.Context = t.situation(ctx)
+	line.Subtype = sessions.SubtypeEdit
+	if isLatest { // the other parts of its exchange must stay, so it is answered as it stands
+		line.Subtype = sessions.SubtypeMerged
+	}
+	t.journal.stage(line)
+	return !isLatest, t.journal.flush()
+}
+
+// replace stages the turn's message in the place of an exchange.
+func (t *turn) replace(ctx context.Context, x exchange) error {
+	t.stageUndo(x)
+	line, err := t.readMessage(ctx, t.message)
+	if err != nil {
+		return err
+	}
+	line.Context = x.groupTalk() + t.situation(ctx)
+	t.journal.stage(line)
+	return nil
+}
+
+// asEditNote words an edit for a history that keeps the earlier version. Platforms also
+// report such things as a reaction as an edit, which changes nothing.
+func (t *turn) asEditNote(m Message) (_ Message, changed bool) {
 	versions := t.versionsOf(m.Edits)
 	m.Attachments = slices.DeleteFunc(slices.Clone(m.Attachments), func(a Attachment) bool {
 		return a.Kind == Unsupported || a.Kind == Voice || hasFile(versions, a)
@@ -24,41 +60,24 @@ func (t *turn) takeEdit(ctx context.Context) (finished bool, err error) {
 	if len(versions) > 0 {
 		before := wordsOf(versions[len(versions)-1])
 		if before == m.Text && len(m.Attachments) == 0 {
-			return true, nil
+			return m, false
 		}
 		heading += fmt.Sprintf("It began %q. ", text.Line(before, 80))
 		m.Quote = ""
 	}
-	last := lastExchange(t.journal.window())
-	_, behind := t.agent.queue.In(t.caller.Conversation)
-	isLatest := behind == 0 && last.endsWith(m.Edits)
-	if isLatest && last.isOneMessage() {
-		t.stageUndo(last)
-		line, err := t.readMessage(ctx, t.message)
-		if err != nil {
-			return false, err
-		}
-		line.Context = last.groupTalk() + t.situation(ctx)
-		t.journal.stage(line)
-		return false, nil
-	}
 	m.Text = heading + editedWords + m.Text
-	line, err := t.readMessage(ctx, m)
-	if err != nil {
-		return true, err
-	}
-	line.Context, line.Subtype = t.situation(ctx), sessions.SubtypeEdit
-	if isLatest { // the other parts of its exchange must stay, so it is answered as it stands
-		line.Subtype = sessions.SubtypeMerged
-	}
-	t.journal.stage(line)
-	return !isLatest, t.journal.flush()
+	return m, true
+}
+
+// isVersionOf reports whether a user line holds a message or an edit of it.
+func isVersionOf(e sessions.Entry, key string) bool {
+	return strings.HasPrefix(sourceOf(e)+"/", key+"/")
 }
 
 // versionsOf returns the window's lines for a message and its edits.
 func (t *turn) versionsOf(key string) (versions []sessions.Content) {
 	for _, e := range t.journal.window() {
-		if e.Context != "" && e.Type == sessions.User && (sourceOf(e) == key || strings.HasPrefix(e.Inbox, key+"/")) {
+		if e.Context != "" && e.Type == sessions.User && isVersionOf(e, key) {
 			versions = append(versions, e.Message.Content)
 		}
 	}

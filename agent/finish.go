@@ -2,7 +2,6 @@ package agent
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"strings"
 	"time"
@@ -13,49 +12,6 @@ import (
 	"github.com/parley/parley/internal/transport/outbound"
 	"github.com/parley/parley/sessions"
 )
-
-// runTurn answers a message and records the outcome. Only a shutdown leaves it unfinished.
-func (ticket *Ticket) runTurn(ctx context.Context) turns.Outcome {
-	a, m := ticket.agent, ticket.message
-	t := &turn{agent: a, entry: ticket.entry, message: m, caller: m.Caller, scope: ctx, settings: a.settings.Load(),
-		logger: a.options.Logger.With("turn", m.Key), voice: voice{observe: ticket.observe}}
-	t.generator = a.models.ForTurn(t.logger)
-	finishView := func() string { return "" }
-	if m.inChat() {
-		t.voice.observe, finishView = a.options.Chats.Watch(m, ticket.preview)
-	} else if m.Task != nil {
-		t.voice.observe = func(e Event) { a.tellParent(m, e) }
-	}
-	ticket.turn.Store(t)
-	defer ticket.turn.Store(nil)
-
-	started := time.Now()
-	err := t.run(ctx)
-	preview := finishView()
-	if ticket.Accepted() != nil {
-		t.closeLog()
-		return turns.NotAccepted
-	}
-	if errors.Is(err, turns.ErrShutdown) {
-		t.closeLog()
-		return turns.Interrupted
-	}
-	answer := t.conclude(err)
-	posts := t.attachLinked(ctx, &answer)
-	ticket.files = t.sentFiles()
-	reported := t.report(answer)
-	lines := t.closeLog()
-	if !reported || !a.finish(m, keptAnswer{answer, ticket.files}, lines, preview, posts...) {
-		return turns.Interrupted
-	}
-	ticket.answer = answer
-	t.voice.emit(Event{Kind: EventDone, Text: answer.Text, Failed: answer.Status == Failed})
-	t.logger.Debug("turn ended", "session", m.Caller.Conversation, "status", answer.Status, "steps", t.steps)
-	if a.options.Finished != nil && (m.Edits == "" || t.steps > 0) {
-		a.options.Finished(m, answer, time.Since(started))
-	}
-	return turns.Answered
-}
 
 // closeLog returns the lines that a loss of power could still take.
 func (t *turn) closeLog() (unsynced []sessions.Entry) {

@@ -49,6 +49,9 @@ func (t *turn) groupTalk(ctx context.Context, m Message) string {
 	if !keeps || !t.caller.Group || m.Edits != "" || m.Report || m.Caller.Outside != "" {
 		return ""
 	}
+	if t.journal.accepted() != nil { // a message that is not stored must claim nothing
+		return ""
+	}
 	lines, cure, err := chats.ClaimGroupLines(ctx, m)
 	switch {
 	case err != nil:
@@ -122,7 +125,7 @@ func (a *Agent) groupTool() toolcenter.Tool {
 		Offered:     func(c toolcenter.Caller) bool { return keeps && !c.Direct && chats.KeepsGroupLines(c) },
 		Description: "Open a message of <group_messages> by its id: its files and pictures, which you have not seen until then, and its whole text if that was cut."}
 	return toolcenter.Typed(tool, func(ctx context.Context, call toolcenter.Call, in groupMessageInput) (toolcenter.Result, error) {
-		t := a.turnIn(call.Caller.Conversation)
+		t := a.turnIn(logOf(call.Caller))
 		line, err := chats.GroupLine(ctx, call.Caller, in.ID)
 		if t == nil || errors.Is(err, store.ErrNotFound) {
 			return toolcenter.Result{}, fmt.Errorf("no message with the id %d is kept here; it may have expired or been taken back", in.ID)

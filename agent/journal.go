@@ -29,7 +29,9 @@ type journal struct {
 func (j *journal) stage(e sessions.Entry) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	e.Inbox, e.UUID, e.Timestamp = j.key, uuid.NewString(), time.Now().UTC().Truncate(time.Millisecond)
+	e.Inbox = j.key
+	e.UUID = uuid.NewString()
+	e.Timestamp = time.Now().UTC().Truncate(time.Millisecond)
 	j.staged = append(j.staged, e)
 }
 

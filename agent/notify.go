@@ -35,7 +35,10 @@ func (a *Agent) turnIn(conversation string) *turn {
 
 // Post queues a reply for a chat, to be delivered whatever happens.
 func (a *Agent) Post(ctx context.Context, to toolcenter.Caller, r Reply) error {
-	r.Key, r.Topic, r.Group, r.Language = cmp.Or(r.Key, newKey()), to.Topic, to.Group, to.Language
+	r.Key = cmp.Or(r.Key, newKey())
+	r.Topic = to.Topic
+	r.Group = to.Group
+	r.Language = to.Language
 	if err := a.options.Store.Post(ctx, store.Outbound{Bot: to.Bot, Chat: to.Chat, Reply: encode(r)}); err != nil {
 		return err
 	}

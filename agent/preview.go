@@ -12,7 +12,7 @@ import (
 // calls no model and stores nothing. The caller's role is taken as given.
 func (a *Agent) Prompt(ctx context.Context, c toolcenter.Caller, said string) (_ string, err error) {
 	t := &turn{agent: a, message: Message{Key: newKey(), Caller: c, Text: said}, caller: c, scope: ctx, settings: a.settings.Load(), logger: a.options.Logger}
-	t.journal = &journal{key: t.message.Key, log: &sessions.Log{}}
+	t.journal = &journal{key: t.message.Key, accepted: func() error { return nil }, log: &sessions.Log{}}
 	t.caller.Assistant, t.assistant, err = t.settings.assistantFor(t.message, sessions.State{})
 	if err != nil {
 		return "", err

@@ -29,7 +29,9 @@ func (t *turn) models() []prompt.Model {
 func (t *turn) resultBytes() int { return t.models()[0].ResultBytes(t.settings.Limits.ToolResultBytes) }
 
 func (t *turn) promptInput() prompt.Input {
-	options, state, resultBytes := t.agent.options, t.journal.state(), t.resultBytes()
+	options := t.agent.options
+	state := t.journal.state()
+	resultBytes := t.resultBytes()
 	channel, _ := config.ChannelNamed(t.caller.Channel) // of someone else's connector nothing is said
 	persona := prompt.Persona{Prompt: t.assistant.Prompt, Files: t.agent.files.read(t.assistant.PromptFiles, t.logger),
 		Channel: channel.About, Group: t.caller.Group, Task: t.caller.Task != ""}
@@ -48,7 +50,8 @@ func (t *turn) readMedia(path string, limit int) []byte {
 }
 
 func (t *turn) show(soFar string) {
-	if t.scope.Err() != nil { // what was shown stays
+	// Nothing shows before the message is on disk, and what was shown stays after a stop.
+	if t.entry.Accepted() != nil || t.scope.Err() != nil {
 		return
 	}
 	if soFar == "" || !t.caller.Group || !mayBecomeSilence(soFar) {

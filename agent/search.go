@@ -91,7 +91,7 @@ func (s historySearch) inOthers(ctx context.Context) (hits []historyHit, complet
 	defer cancel()
 	complete = true
 	for _, session := range own {
-		if session.Name == s.caller.Conversation {
+		if session.Name == s.caller.Conversation || session.Channel == taskChannel {
 			continue
 		}
 		found, err := s.in(ctx, session.Name, " (another chat, on "+session.Channel+")")

@@ -63,7 +63,7 @@ func (t *turn) shelf(ctx context.Context) (found []shelved, err error) {
 			if later, ok := resumed[line.UUID]; ok {
 				end = later
 			}
-		case end != nil && line.Type == sessions.User && line.Spoken():
+		case end != nil && line.Type == sessions.User && line.Spoken() && line.Subtype != sessions.SubtypeOutside && line.Subtype != sessions.SubtypeUnasked:
 			found = append(found, shelved{*end, line.Entry})
 			end = nil
 		}

@@ -16,7 +16,7 @@ func (t *turn) takeSteering(ctx context.Context) error {
 		return nil
 	}
 	for {
-		follower := t.entry.Follower()
+		follower := t.entry.Follower(t.ownKeys())
 		if follower == nil || follower.Accepted() != nil {
 			return nil
 		}
@@ -29,7 +29,11 @@ func (t *turn) takeSteering(ctx context.Context) error {
 
 // join moves a message from the inbox to the log. After a crash in between, the log's copy counts.
 func (t *turn) join(ctx context.Context, m Message) error {
-	if !t.hasJoined(m.Key) {
+	changed := true
+	if m.Edits != "" {
+		m, changed = t.asEditNote(m)
+	}
+	if changed && !t.hasJoined(m.Key) {
 		line, err := t.readMessage(ctx, m)
 		if err != nil {
 			return err
@@ -43,6 +47,16 @@ func (t *turn) join(ctx context.Context, m Message) error {
 		return err
 	}
 	return t.agent.options.Store.Retire(context.WithoutCancel(ctx), []string{m.Key})
+}
+
+// ownKeys names the messages that the turn is answering.
+func (t *turn) ownKeys() (keys []string) {
+	for _, e := range t.journal.own() {
+		if isAsked(e) {
+			keys = append(keys, sourceOf(e))
+		}
+	}
+	return keys
 }
 
 func (t *turn) hasJoined(key string) bool {

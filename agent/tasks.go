@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/parley/parley/agent/internal/turns"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/toolcenter"
@@ -48,4 +49,31 @@ func isTaskID(typed, id string) bool { return len(typed) >= shownID && strings.H
 func maySeeTask(c, began toolcenter.Caller) bool {
 	here, own := began.Conversation == c.Conversation, began.Person == c.Person
 	return here && (own || c.Role == toolcenter.Owner) || own && !c.Group
+}
+
+// StopTasks stops the tasks of the callers that match, and waits for their end.
+func (a *Agent) StopTasks(ctx context.Context, match func(toolcenter.Caller) bool) error {
+	for _, entry := range a.stopTasks(func(m *Message) bool { return match(m.Caller) }) {
+		select {
+		case <-entry.Done():
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
+
+func (a *Agent) stopTasks(match func(*Message) bool) (stopped []*turns.Entry) {
+	for _, entry := range a.queue.Tasks() {
+		if match(&ticketOf(entry.Work).message) {
+			entry.Stop()
+			stopped = append(stopped, entry)
+		}
+	}
+	return stopped
+}
+
+// inBackground reports whether a turn, which may be nil, is a task that nobody waits for.
+func (t *turn) inBackground() bool {
+	return t != nil && t.message.Task != nil && t.message.Task.Background
 }

@@ -54,7 +54,7 @@ func (a *Agent) Submit(ctx context.Context, m Message, observe func(Event)) *Tic
 		m.Caller.Task = "" // what a task sets going happens in its parent's conversation
 	}
 	command, _, isCommand := a.commandIn(m)
-	m.Steers = m.Steers && !isCommand && m.Edits == "" && !m.Backlog
+	m.Steers = m.Steers && !isCommand && !m.Backlog
 	stored := encode(m)
 	var answers *turns.Question
 	if !isCommand && m.couldAnswer() {

@@ -47,7 +47,7 @@ func isAsked(e sessions.Entry) bool {
 func sourceOf(e sessions.Entry) string { return cmp.Or(e.Source, e.Inbox) }
 
 func (x exchange) endsWith(key string) bool {
-	return len(x.asked) > 0 && sourceOf(x.asked[len(x.asked)-1]) == key
+	return len(x.asked) > 0 && isVersionOf(x.asked[len(x.asked)-1], key)
 }
 
 func (x exchange) isOneMessage() bool { return len(x.asked) == 1 && x.asked[0].Subtype == "" }
@@ -78,7 +78,8 @@ func (t *turn) undo(_ context.Context, _ string) (string, error) {
 	undone := words.Undone.In(t.caller.Language, text.Code(text.Line(wordsOf(last.asked[0].Message.Content), 60)))
 	said := strings.TrimSpace(undone + " " + line.Message.Content.Text())
 	line.Message.Content = sessions.Text(said)
-	return said, t.journal.Append(line)
+	line.Context = last.groupTalk() + line.Context // what the others said still stands
+	return said, t.journal.Append(append(t.undoEdits(last), line)...)
 }
 
 func (t *turn) retry(ctx context.Context, _ string) (string, error) {
@@ -129,10 +130,24 @@ func (t *turn) becomeSpeakerOf(ctx context.Context, lines []sessions.Entry) erro
 func (t *turn) stageUndo(x exchange) {
 	line := t.undoLine(x)
 	t.voice.say(line.Message.Content.Text())
-	t.journal.stage(line)
+	for _, e := range append(t.undoEdits(x), line) {
+		t.journal.stage(e)
+	}
 }
 
-// undoLine takes an exchange back, and tells both the person and the model what it has done for good.
+// undoEdits takes back the notes that hold other versions of an exchange's message.
+func (t *turn) undoEdits(x exchange) (lines []sessions.Entry) {
+	for _, e := range t.journal.window() {
+		if e.Subtype == sessions.SubtypeEdit && isVersionOf(e, sourceOf(x.asked[0])) {
+			line := noticeEntry("")
+			line.Undoes = e.Inbox
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+// undoLine takes an exchange back, stops its tasks, and tells both the person and the model what it has done for good.
 func (t *turn) undoLine(x exchange) sessions.Entry {
 	line := noticeEntry("")
 	line.Undoes = x.asked[0].Inbox
@@ -147,8 +162,15 @@ func (t *turn) undoLine(x exchange) sessions.Entry {
 		}
 		calls = append(calls, strings.TrimSpace(call.Name+" "+text.Clip(string(call.Input), 200)))
 	}
-	line.Message.Content = sessions.Text(words.AlreadyRan.In(t.caller.Language, toolNames(ran)))
-	line.Context = "[An exchange was taken back here. These calls of it had run, and were not reversed: " + strings.Join(calls, "; ") + "]"
+	said := words.AlreadyRan.In(t.caller.Language, toolNames(ran))
+	noted := "These calls of it had run, and were not reversed: " + strings.Join(calls, "; ")
+	stopped := t.agent.stopTasks(func(m *Message) bool { return m.Task.Parent == line.Undoes })
+	if len(stopped) > 0 {
+		said += " " + words.ItsTasksStopped.In(t.caller.Language)
+		noted += ". Its running tasks were stopped."
+	}
+	line.Message.Content = sessions.Text(said)
+	line.Context = "[An exchange was taken back here. " + noted + "]"
 	return line
 }
 

@@ -118,3 +118,34 @@ func TestTasksAreListedAndStoppedByTheirOwnPerson(t *testing.T) {
 	equal(w, "the parent's end", c.ask("/stop"), "Stopped.")
 	w.contains(c.ask("/tasks"), "No task is running")
 }
+
+func TestTasksEndWithWhatBeganThem(t *testing.T) {
+	w := newWorld(t)
+	w.think(func(r modeltest.Request) modeltest.Reply {
+		if !r.Has("delegate") {
+			return modeltest.Reply{Text: "never done", Hold: make(chan struct{})}
+		}
+		return modeltest.Echo(r)
+	})
+	c := w.quietChat()
+	c.ask(delegation("find the zebra", true))
+	w.contains(c.ask("/undo"), "tasks have been stopped")
+	w.eventually("the task to end", func() bool { return strings.Contains(c.ask("/tasks"), "No task is running") })
+	w.lacks(c.ask(`history_search {"query":"find zebra"}`), "find the zebra")
+
+	c.ask(delegation("dig", true))
+	w.run("forget", "telegram:2")
+	w.lacks(w.run("sessions", "list"), "task__")
+	w.contains(c.ask("/tasks"), "No task is running")
+}
+
+func TestABackgroundQuestionSaysWhoAsks(t *testing.T) {
+	w := newWorld(t)
+	c := w.quietChat()
+	c.say(delegation(`ask_user {"question":"Which day?"}`, true))
+	c.await("has started")
+	c.await("next message answers it")
+	c.say("Friday")
+	c.await("got: Friday")
+	w.eventually("the answer to be confirmed", func() bool { return len(c.heard()) == 4 })
+}

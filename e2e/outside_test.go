@@ -289,3 +289,14 @@ func TestHookTurnHasOnlyItsTools(t *testing.T) {
 		p.contains(string(p.lastRequest().Body), "disk alert")
 	})
 }
+
+func TestHookTurnDelegatesNoMoreThanItHas(t *testing.T) {
+	w := newWorld(t)
+	w.connectors["hooks"] = obj{"a": obj{"secret": hookSecret, "to": "telegram:1", "as": "telegram:1",
+		"prompt": `delegate {"task":"look"}`, "tools": []string{"delegate", "list_files"}}}
+	w.telegram.Open(tgOwner)
+	w.start()
+	w.contains(w.postHook("a", "alert"), "202")
+	w.telegramChat(tgOwner).await("got: echo: look")
+	equal(w, "the task's tools", toolsOf(w.model.Requests()[1]), "list_files")
+}

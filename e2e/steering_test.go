@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	modeltest "github.com/parley/parley/internal/fake/model"
+	telegramtest "github.com/parley/parley/internal/fake/telegram"
 )
 
 // inSteps makes the model answer "work" with two calls in a row, each after a gate of
@@ -101,4 +102,23 @@ func TestStoppingKeepsWhatWasWritten(t *testing.T) {
 		p.contains(p.lastBody(), "Once upon")
 		p.lacks(p.lastBody(), "a king")
 	})
+}
+
+func TestEditsJoinTheRunningTurnToo(t *testing.T) {
+	p := telegramPlatform(newWorld(t))
+	first, second := p.inSteps()
+	p.start()
+	running := p.telegram.Say(telegramtest.Incoming{From: aMember, Text: "book Thursday"})
+	p.awaitRequests(1)
+	p.telegram.Edit(running, telegramtest.Incoming{Text: "book Friday"})
+	waiting := p.telegram.Say(telegramtest.Incoming{From: aMember, Text: "pay 1000"})
+	p.telegram.Edit(waiting, telegramtest.Incoming{Text: "pay 25"})
+	p.awaitConfirmation()
+	first()
+	second()
+	p.see(aMember, "did book")
+	p.contains(p.lastBody(), "book Friday", "pay 25")
+	p.say(utterance{text: "next"})
+	p.see(aMember, "echo: next")
+	equal(p.world, "answers", len(p.bubbles(aMember)), 2)
 }

@@ -174,7 +174,9 @@ func (tr *traffic) lastBreath(most map[string]int) (f footprint) {
 		}
 	}
 	// The pool of readers fills on demand: a writer and two readers hold the file and its WAL, and share the index.
-	equal(tr.world, "the database's descriptors are within its pool", len(descriptorTargets(pid, "parley.db")) <= 8, true)
+	if held := descriptorTargets(pid, "parley.db"); len(held) > 8 {
+		tr.Errorf("the database's descriptors exceed its pool: %v", held)
+	}
 
 	before := len(tr.log.String())
 	tr.must(tr.process.Process.Signal(syscall.SIGQUIT))

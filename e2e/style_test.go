@@ -7,19 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 )
-
-// mayChangeStateInHeaders lists the folders and files that the rule leaves out.
-var mayChangeStateInHeaders = []string{
-	"agent/model/internal/wire/schema.go",
-	"bench",
-	"internal/fake",
-	"internal/store",
-	"sessions",
-}
 
 func TestHeadersOnlyDeclare(t *testing.T) {
 	files := token.NewFileSet()
@@ -27,8 +17,7 @@ func TestHeadersOnlyDeclare(t *testing.T) {
 		if path == "data" || path == ".git" && entry.IsDir() {
 			return fs.SkipDir
 		}
-		exempt := slices.ContainsFunc(mayChangeStateInHeaders, func(prefix string) bool { return strings.HasPrefix(path+"/", prefix+"/") })
-		if err != nil || exempt || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
+		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
 			return err
 		}
 		file, err := parser.ParseFile(files, filepath.Join("..", path), nil, parser.ParseComments)

@@ -136,7 +136,7 @@ func TestTelegramRichMessages(t *testing.T) {
 	mention := func(name string) obj { return obj{"type": "mention", "text": "@" + name, "username": name} }
 	request = p.telegramTurn(inGroup(richParagraph(mention("other_bot"), " not ours")), inGroup(richParagraph(mention(telegramtest.Username), " first")))
 	equal(p.world, "a mention at the start", request.Said(), "first")
-	p.lacks(string(request.Body), "not ours")
+	p.lacks(request.Said(), "not ours") // it is only the group's talk
 	byName := obj{"type": "text_mention", "text": "Parley", "user": obj{"id": 4242, "is_bot": true, "first_name": "Parley"}}
 	request = p.telegramTurn(inGroup(obj{"type": "blockquote", "blocks": []obj{richParagraph("ask ", obj{"type": "italic", "text": byName})}}))
 	equal(p.world, "a mention deep inside", request.Said(), "> ask Parley")

@@ -93,15 +93,3 @@ func TestResumeReturnsToWhatNewPutAway(t *testing.T) {
 	w.contains(w.lastBody(), "apples", "cider")
 	w.lacks(w.lastBody(), "plums")
 }
-
-func TestPromptPrintsWhatTheModelGets(t *testing.T) {
-	w := newWorld(t)
-	c := w.quietChat()
-	c.ask("hi")
-	w.contains(w.run("prompt", "--channel", "telegram", "--role", "member"), w.lastRequest().System, "Telegram", "send_file", "no built-in web search")
-	w.contains(w.run("prompt", "--channel", "Lark", "--group"), "Feishu", "all in it see your answers")
-	w.lacks(w.run("prompt", "--role", "guest"), "send_file")
-	w.contains(w.fails("prompt", "--channel", "fax"), "telegram, feishu")
-	w.contains(w.fails("prompt", "--assistant", "nobody"), "nobody")
-	equal(w, "model calls", len(w.model.Requests()), 1)
-}

@@ -42,6 +42,7 @@ func (p platform) awaitButtons(chat int64, want int) {
 
 func TestAPlainYesOrNoAnswersAConfirmation(t *testing.T) {
 	onBothPlatforms(t, func(p platform) {
+		p.configure(obj{"busy": "queue"}) // so that each message that is no answer has its own echo
 		p.write("config/tools.json", obj{"policy": []obj{{"tools": "write_file", "decision": "confirm"}, {"tools": "list_files", "decision": "approve"}}})
 		p.start()
 		p.say(utterance{chat: theGroup, mention: true, text: `write_file {"path":"a","content":"x"}`})

@@ -53,6 +53,9 @@ func (e Eraser) deleteSession(ctx context.Context, ref string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if err := e.Agent.StopTasks(ctx, func(c toolcenter.Caller) bool { return c.Conversation == name }); err != nil {
+		return "", err
+	}
 	return name, e.erase(ctx, name)
 }
 
@@ -65,7 +68,10 @@ func (e Eraser) forget(ctx context.Context, ref string) (f Forgotten, err error)
 	if err != nil {
 		return f, err
 	}
-	// Jobs go first, so that none writes to a session after it is gone.
+	// Tasks and jobs go first, so that none writes to a session after it is gone.
+	if err := e.Agent.StopTasks(ctx, func(c toolcenter.Caller) bool { return c.Person == f.Person }); err != nil {
+		return f, err
+	}
 	err = e.Scheduler.Exclusive(func() (err error) {
 		f.Erased, err = e.Store.ErasePerson(ctx, f.Person)
 		return err

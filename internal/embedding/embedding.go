@@ -15,6 +15,7 @@ import (
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/store"
+	"github.com/parley/parley/internal/transport/outbound"
 	"github.com/parley/parley/toolcenter"
 )
 
@@ -72,13 +73,13 @@ func (s *Service) Edition() int64 { return s.edition.Load() }
 
 // Run embeds whatever lacks a vector of the configured model, until ctx ends.
 func (s *Service) Run(ctx context.Context) error {
-	for pause := firstRetry; ; {
+	for failures := 0; ; {
 		var retry <-chan time.Time
 		if s.fillAll(ctx) == nil {
-			pause = firstRetry
+			failures = 0
 		} else {
-			retry = time.After(pause)
-			pause = min(2*pause, latestRetry)
+			failures++
+			retry = time.After(outbound.Backoff(failures, firstRetry, latestRetry))
 		}
 		select {
 		case <-ctx.Done():

@@ -128,7 +128,7 @@ const forgetTool = "memory_forget"
 // Tools returns the memory tools.
 func (m Memory) Tools() []toolcenter.Tool {
 	return []toolcenter.Tool{
-		toolcenter.Typed(toolcenter.Tool{Name: "memory_save", Description: "Remember one lasting fact, for later conversations."}, m.save),
+		toolcenter.Typed(toolcenter.Tool{Name: "memory_save", Description: "Remember one lasting fact, asked or not, for later conversations. In a group the note is the group's."}, m.save),
 		toolcenter.Typed(toolcenter.Tool{Name: SearchTool, Description: "Search what you remember.", ReadOnly: true}, m.search),
 		toolcenter.Typed(toolcenter.Tool{Name: forgetTool, Description: "Delete a remembered note by its number.", Risk: toolcenter.Destructive,
 			Subject: m.noteToForget}, m.forget),

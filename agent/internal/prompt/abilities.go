@@ -30,7 +30,7 @@ func abilities(visible []*toolcenter.Tool) string {
 	default:
 		later += ", so promise nothing for later."
 	}
-	lines = append(lines, later)
+	lines = append(lines, later, "You write only to this conversation. The person has slash commands, listed by /help, which you cannot run.")
 	if !has("web_search") {
 		lines = append(lines, "You have no built-in web search; if one is needed, say that an owner can set webSearch in tools.json.")
 	}

@@ -2,6 +2,7 @@ package durable
 
 import (
 	"errors"
+	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -10,6 +11,9 @@ import (
 // SyncFileSystem makes durable all that was written to the file system that
 // holds a folder. For many small files that is far cheaper than a sync of each.
 func SyncFileSystem(folder string) error {
+	if !syncReportsErrors() {
+		return errors.ErrUnsupported
+	}
 	f, err := os.Open(folder)
 	if err != nil {
 		return err
@@ -24,4 +28,15 @@ func SyncFileSystem(folder string) error {
 		return unix.Syncfs(int(f.Fd()))
 	}
 	return errors.ErrUnsupported
+}
+
+// syncReportsErrors reports whether syncfs fails on a failed write, as it does since Linux 5.8.
+func syncReportsErrors() bool {
+	var name unix.Utsname
+	if unix.Uname(&name) != nil {
+		return false
+	}
+	var major, minor int
+	_, err := fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &major, &minor)
+	return err == nil && (major > 5 || major == 5 && minor >= 8)
 }

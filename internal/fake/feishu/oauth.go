@@ -58,7 +58,10 @@ func (s *Server) oauthRoute(path string, h func(*http.Request) Fields) {
 		if fault != nil {
 			reply = oauthError(fault.Code, "server_error", fault.Message)
 			w.WriteHeader(fault.Status)
-		} else if reply = h(r); reply["error"] != nil {
+		} else {
+			reply = h(r)
+		}
+		if fault == nil && reply["error"] != nil {
 			call.Refused = reply["code"].(int)
 			w.WriteHeader(http.StatusBadRequest)
 		}
