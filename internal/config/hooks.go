@@ -1,10 +1,12 @@
 package config
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
+
+	"github.com/parley/parley/internal/base/text"
 )
 
 // A Hook takes POST /hooks/NAME on the web port. It posts the body in a chat or, with a prompt, starts a turn there.
@@ -23,8 +25,13 @@ type Hook struct {
 	Problem string `json:"-"`
 }
 
-// HookName matches the names that hooks may have.
-var HookName = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]{0,63}$`)
+// The length is checked apart, since a counted repeat would compile to 2 MiB.
+var hookName = text.Pattern(`^[\pL\pN][\pL\pN_.-]*$`)
+
+// IsHookName reports whether a hook may have the name.
+func IsHookName(name string) bool {
+	return utf8.RuneCountInString(name) <= 64 && hookName().MatchString(name)
+}
 
 func (h *Hook) setDefaults(Env) { h.MaxBytes, h.PerMinute = 256<<10, 30 }
 

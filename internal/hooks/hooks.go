@@ -40,7 +40,7 @@ const repeated = "This was received before, and is dropped."
 func (p *Poster) take(w http.ResponseWriter, r *http.Request) (status int, remark string) {
 	name := r.PathValue("name")
 	hook, exists := p.options.Config().Connectors.Hooks[name]
-	if !exists || hook.Secret == "" || !config.HookName.MatchString(name) {
+	if !exists || hook.Secret == "" || !config.IsHookName(name) {
 		return http.StatusNotFound, "There is no such hook, or it is not set up; `parley doctor` checks them."
 	}
 	data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(hook.MaxBytes)))
@@ -120,7 +120,7 @@ func (p *Poster) allow(name string, perMinute int) bool {
 
 // placeOf returns where a hook posts, with the caller of its turn if it starts one.
 func (p *Poster) placeOf(ctx context.Context, name string, hook config.Hook) (at place, err error) {
-	if !config.HookName.MatchString(name) {
+	if !config.IsHookName(name) {
 		return at, errors.New(`its name may have only letters, digits, "-", "_" and ".", 64 at most`)
 	}
 	if hook.Problem != "" {

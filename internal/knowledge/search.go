@@ -17,7 +17,7 @@ const (
 	maxResults = 6
 	// A search costs much the same however large the handbook is. It looks up at most
 	// maxTerms terms, and a term that perTerm passages have counts as common.
-	maxTerms, perTerm = 24, 500
+	maxTerms, perTerm = 18, 250
 	// candidates is how many passages are read and ranked closely, and sketched how many vectors.
 	candidates, sketched = 24, 100
 )
