@@ -51,13 +51,13 @@ func withCall(ctx context.Context, t *turn, id string) context.Context {
 
 type delegateInput struct {
 	Task       string `json:"task" jsonschema:"all that it needs to know"`
-	Background bool   `json:"background,omitempty" jsonschema:"return at once; the result comes as a later message"`
+	Background bool   `json:"background,omitempty" jsonschema:"the result comes as a later message"`
 }
 
 func (a *Agent) delegateTool() toolcenter.Tool {
 	return toolcenter.Typed(toolcenter.Tool{Name: delegateName, Timeout: taskTime,
 		Offered:     func(c toolcenter.Caller) bool { return !c.Direct && c.Task == "" },
-		Description: "Hand a long or separate task to a helper with your tools and files, but not this conversation. Several calls run side by side."}, a.delegate)
+		Description: "Give a long task to a helper with your tools and files, but not this conversation. Calls run side by side."}, a.delegate)
 }
 
 func (a *Agent) delegate(ctx context.Context, _ toolcenter.Call, in delegateInput) (toolcenter.Result, error) {

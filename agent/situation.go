@@ -17,7 +17,7 @@ func (t *turn) situation(ctx context.Context) string {
 	if zone := now.Location().String(); zone != "Local" {
 		lines[0] += " " + zone
 	} else {
-		lines[0] += " (the server's clock; the speaker can set a time zone with /timezone Area/City)"
+		lines[0] += " (the server's time zone; /timezone Area/City sets the speaker's)"
 	}
 	if name := speakerName(t.caller.Name); name != "" || t.caller.Group {
 		lines = append(lines, "speaker: "+cmp.Or(name, t.caller.User))

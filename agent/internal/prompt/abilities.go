@@ -15,7 +15,7 @@ func abilities(visible []*toolcenter.Tool) string {
 	var lines []string
 	switch {
 	case has("send_file"):
-		lines = append(lines, "The person cannot see the workspace: a file reaches them only through send_file.")
+		lines = append(lines, "A workspace file reaches the person only through send_file.")
 	case has("write_file"), has("shell"):
 		lines = append(lines, "No file can be sent from here, so put what matters in your answer.")
 	}
@@ -30,9 +30,9 @@ func abilities(visible []*toolcenter.Tool) string {
 	default:
 		later += ", so promise nothing for later."
 	}
-	lines = append(lines, later, "You write only to this conversation. The person has slash commands, listed by /help, which you cannot run.")
+	lines = append(lines, later, "You write only to this conversation. Only the person can run commands, which /help lists.")
 	if !has("web_search") {
-		lines = append(lines, "You have no built-in web search; if one is needed, say that an owner can set webSearch in tools.json.")
+		lines = append(lines, "You have no built-in web search; an owner can set webSearch in tools.json.")
 	}
 	return strings.Join(lines, "\n")
 }
