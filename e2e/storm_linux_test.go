@@ -173,8 +173,11 @@ func (tr *traffic) lastBreath(most map[string]int) (f footprint) {
 			break
 		}
 	}
-	// The pool of readers fills on demand: a writer and two readers hold the file and its WAL, and share the index.
-	if held := descriptorTargets(pid, "parley.db"); len(held) > 8 {
+	// A writer and two readers each hold the file and its WAL, and share the index. When one is
+	// replaced, SQLite may keep its descriptor of the file for reuse, since closing it would drop the others' locks.
+	const connections = 3
+	held := descriptorTargets(pid, "parley.db")
+	if len(descriptorTargets(pid, "parley.db-wal")) > connections || len(held) > 3*connections+1 {
 		tr.Errorf("the database's descriptors exceed its pool: %v", held)
 	}
 

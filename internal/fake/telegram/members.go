@@ -22,5 +22,10 @@ func (s *Server) getChatMember(p url.Values) (any, *Fault) {
 		fault.MovedTo = c.movedTo
 		return nil, fault
 	}
-	return Fields{"status": cmp.Or(s.statuses[[2]int64{id, user}], "left"), "user": userFields(user)}, nil
+	status := cmp.Or(s.statuses[[2]int64{id, user}], "left")
+	member := Fields{"status": status, "user": userFields(user)}
+	if status == "kicked" {
+		member["until_date"] = 0 // for ever
+	}
+	return member, nil
 }
