@@ -42,7 +42,7 @@ func TestInteropLlamaServer(t *testing.T) {
 		t.Run(provider, func(t *testing.T) {
 			w := newWorld(t)
 			// Another model leaves a call and its result for the real server to judge.
-			w.agent["models"].(obj)["llama"] = obj{"provider": provider, "baseUrl": w.startLlama(8192) + "/v1", "apiKey": "llamaCanaryToken", "model": "tiny", "maxOutputTokens": 16}
+			w.agent["models"].(obj)["llama"] = obj{"provider": provider, "baseUrl": w.startLlama(10240) + "/v1", "apiKey": "llamaCanaryToken", "model": "tiny", "maxOutputTokens": 16}
 			w.agent["assistants"] = obj{"local": obj{"models": []string{"llama"}}}
 			c := w.quietChat()
 			c.ask(writeApples)
