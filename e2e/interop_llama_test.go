@@ -17,7 +17,7 @@ func (w *world) startLlama(contextTokens int) string {
 	server, weights, port := w.installed("conda/bin/llama-server"), filepath.Join(w.home, "tiny.gguf"), freePort()
 	w.need("python3", exec.Command("python3", "testdata/tiny-gguf", weights).Run())
 	cmd := exec.CommandContext(w.Context(), server, "--model", weights, "--host", "127.0.0.1", "--port", fmt.Sprint(port), "--offline",
-		"--ctx-size", fmt.Sprint(contextTokens), "--parallel", "1", "--threads", "1", "--jinja", "--seed", "1", "--api-key", "llamaCanaryToken")
+		"--ctx-size", fmt.Sprint(contextTokens), "--parallel", "1", "--threads", "1", "--jinja", "--seed", "1", "--ignore-eos", "--api-key", "llamaCanaryToken")
 	template, err := filepath.Abs("testdata/tools.jinja")
 	w.must(err)
 	cmd.Args = append(cmd.Args, "--chat-template-file", template)
