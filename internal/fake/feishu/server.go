@@ -171,8 +171,11 @@ func (s *Server) asApp(pattern string, h handler) {
 func (s *Server) route(pattern string, authorise func(*request) *Fault, h handler) {
 	s.routes = append(s.routes, pattern)
 	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, req *http.Request) {
-		r := &request{Request: req}
-		r.body, _ = io.ReadAll(req.Body)
+		body, err := io.ReadAll(req.Body)
+		if err != nil { // a request that was cut off never arrived
+			return
+		}
+		r := &request{Request: req, body: body}
 		req.Body = io.NopCloser(bytes.NewReader(r.body))
 		journal(r)
 		s.mu.Lock()

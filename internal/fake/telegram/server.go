@@ -3,9 +3,11 @@
 package telegramtest
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -148,6 +150,11 @@ func (s *Server) Unconfirmed() (n int) {
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	path, isFile := strings.CutPrefix(r.URL.Path, "/file")
 	method, authorised := strings.CutPrefix(path, "/bot"+s.Token+"/")
+	body, err := io.ReadAll(r.Body)
+	if err != nil { // a request that was cut off never arrived
+		return
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
 	_ = r.ParseMultipartForm(64 << 20)
 	if isFile {
 		r.Form, method = url.Values{"file_path": {method}}, "download"
