@@ -14,7 +14,7 @@ import (
 // a run, and lowered if a death would no longer be that run's doing.
 const (
 	sharedBlame = 1  // it could have been any of them
-	trialBlame  = 7  // it was the one suspect, beside other work
+	trialBlame  = 5  // it was the one suspect, beside other work
 	soleBlame   = 10 // it was all the work there was
 
 	// Suspects start one at a time, so that the next death points to one of them.
@@ -85,6 +85,8 @@ type dock struct {
 	seat chan struct{}
 	// last is the suspect that sat there last. It is guarded by seat.
 	last *Entry
+	// solitary is a suspect beside which no turn has started. It is guarded by Queue.mu.
+	solitary *Entry
 }
 
 // awaitTrial holds a suspect back until it can start by itself.
@@ -132,12 +134,8 @@ func (e *Entry) Stake(ctx context.Context, begun bool) error {
 	if e.blame >= guiltyBlame {
 		return ErrGuilty
 	}
-	weight, firstRun := sharedBlame, 0
-	if e.alone {
-		weight = soleBlame
-	} else if e.blame >= suspectBlame {
-		weight = trialBlame
-	}
+	e.queue.endSolitude()
+	weight, firstRun := e.weight(), 0
 	if e.blame == 0 && begun {
 		firstRun = weight
 	}
@@ -146,10 +144,39 @@ func (e *Entry) Stake(ctx context.Context, begun bool) error {
 			return nil // at worst it gets one more try
 		}
 	}
-	e.queue.mu.Lock()
-	defer e.queue.mu.Unlock()
+	q := e.queue
+	q.mu.Lock()
 	e.staked = weight
+	if weight == soleBlame && !e.alone {
+		q.dock.solitary = e
+	}
+	q.mu.Unlock()
+	if q.slots.Taken() > 1 { // one may have started during the commit
+		q.endSolitude()
+	}
 	return nil
+}
+
+func (e *Entry) weight() int {
+	suspect := e.blame >= suspectBlame
+	switch {
+	case e.alone, suspect && e.queue.slots.Taken() == 1:
+		return soleBlame
+	case suspect:
+		return trialBlame
+	}
+	return sharedBlame
+}
+
+// endSolitude lowers the stake of a suspect that ran by itself, now that another turn does too.
+func (q *Queue) endSolitude() {
+	q.mu.Lock()
+	solitary := q.dock.solitary
+	q.dock.solitary = nil
+	q.mu.Unlock()
+	if solitary != nil {
+		solitary.lowerStake(trialBlame)
+	}
 }
 
 // lowerStake is for when a death would no longer be the message's doing, or not its alone.
