@@ -46,7 +46,9 @@ func (b *Bot) signIfQueued(m agent.Message, ticket *agent.Ticket) {
 		return
 	}
 	s := queuedSign{b.hub, b.name, ticket, leftover{Chat: m.Caller.Chat, Group: m.Caller.Group, ReplyTo: m.PlatformID, Queued: m.Key}}
-	time.AfterFunc(queuedAfter, func() { s.start(func() { s.show(marker) }) })
+	if s.waiting() {
+		time.AfterFunc(queuedAfter, func() { s.start(func() { s.show(marker) }) })
+	}
 }
 
 // adoptQueuedSign takes over the mark that an earlier run put on a message, if that still waits.

@@ -136,7 +136,7 @@ func (c *Center) Changed() <-chan struct{} {
 // not be changed.
 func (c *Center) List(caller Caller) []*Tool {
 	var tools []*Tool
-	c.each(caller, func(e *entry) { tools = append(tools, &e.Tool) })
+	c.each(caller, everyName, func(e *entry) { tools = append(tools, &e.Tool) })
 	return tools
 }
 
@@ -150,11 +150,14 @@ func (c *Center) All() (tools []*Tool) {
 	return tools
 }
 
-func (c *Center) each(caller Caller, visit func(*entry)) {
+func everyName(string) bool { return true }
+
+// each visits the tools that the caller may see, among those whose names are wanted.
+func (c *Center) each(caller Caller, wanted func(name string) bool, visit func(*entry)) {
 	idx := *c.index.Load()
 	settings := c.settings.Load()
 	for _, e := range idx[""] {
-		if settings.shows(caller, &e.Tool) {
+		if wanted(e.Name) && settings.shows(caller, &e.Tool) {
 			visit(e)
 		}
 	}
@@ -163,7 +166,7 @@ func (c *Center) each(caller Caller, visit func(*entry)) {
 	}
 	for _, e := range idx[caller.Conversation] {
 		_, shadows := slices.BinarySearchFunc(idx[""], e.Name, func(global *entry, name string) int { return cmp.Compare(global.Name, name) })
-		if !shadows && settings.shows(caller, &e.Tool) {
+		if !shadows && wanted(e.Name) && settings.shows(caller, &e.Tool) {
 			visit(e)
 		}
 	}
@@ -198,10 +201,11 @@ func (c *Center) Find(caller Caller, name string) (*Tool, bool) {
 func (c *Center) find(caller Caller, name string) *entry {
 	var exact *entry
 	var loose []*entry
-	c.each(caller, func(e *entry) {
+	spelt := func(full string) bool { return full == name || len(full) == len(name)+1 && looseName(full) == name }
+	c.each(caller, spelt, func(e *entry) {
 		if e.Name == name {
 			exact = e
-		} else if len(e.Name) == len(name)+1 && looseName(e.Name) == name {
+		} else {
 			loose = append(loose, e)
 		}
 	})

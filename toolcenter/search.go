@@ -99,7 +99,7 @@ func (c *Center) search(caller Caller, query string, limit int) []*Tool {
 	var hits []hit
 	var totalLength float64
 	frequency := make([]float64, len(terms))
-	c.each(caller, func(e *entry) {
+	c.each(caller, everyName, func(e *entry) {
 		if e.Listing != Stub {
 			return
 		}
