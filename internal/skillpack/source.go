@@ -6,14 +6,12 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/parley/parley/internal/base/text"
-	"github.com/parley/parley/internal/proc/child"
 	"github.com/parley/parley/internal/transport/outbound"
 )
 
@@ -22,8 +20,6 @@ const fetchTimeout = 5 * time.Minute
 var (
 	gitAddress    = text.Pattern(`^(?:(?:https?|ssh|git|file)://|\w[\w.-]*@[\w.-]+:)`)
 	archiveEnding = text.Pattern(`(?i)\.(?:zip|skill|tgz|tar\.gz)(?:\?.*)?$`)
-	// githubPage is the address of a folder or file as a browser shows it.
-	githubPage = text.Pattern(`^(https://github\.com/[^/]+/[^/]+)/(?:tree|blob)/([^/]+)/?(.*)$`)
 )
 
 // Load reads the skills in a folder, an archive, an archive's URL or a git repository, and runs nothing of them.
@@ -47,7 +43,9 @@ func Load(ctx context.Context, source string) (Contents, error) {
 	case strings.HasPrefix(source, "http") && archiveEnding().MatchString(source):
 		err = download(ctx, source, scratch)
 	case gitAddress().MatchString(source):
-		below, err = clone(ctx, source, scratch)
+		repo := repositoryAt(source)
+		source = repo.address
+		below, err = repo.clone(ctx, scratch)
 	default:
 		err = fmt.Errorf("%w; give a folder, a zip or tar.gz file, or a git URL such as https://github.com/OWNER/NAME", err)
 	}
@@ -90,31 +88,4 @@ func download(ctx context.Context, address, into string) error {
 		return fmt.Errorf("the archive could not be fetched: the server answered %s; check the address", resp.Status)
 	}
 	return unpack(resp.Body, into)
-}
-
-// clone gets one commit, of the branch or tag after any "#". It returns the folder that the address names.
-func clone(ctx context.Context, source, into string) (below string, err error) {
-	address, ref, _ := strings.Cut(source, "#")
-	if page := githubPage().FindStringSubmatch(address); page != nil {
-		address, ref, below = page[1], page[2], strings.TrimSuffix(page[3], ManifestName)
-	}
-	args := []string{"-c", "core.autocrlf=false", "clone", "--quiet", "--depth=1", "--template="}
-	if ref != "" {
-		args = append(args, "--branch="+ref)
-	}
-	cmd := exec.Command("git", append(args, "--", address, into)...)
-	cmd.Env = append(child.Env("SSH_AUTH_SOCK", "GIT_SSH*", "GIT_SSL_CA*"), "GIT_TERMINAL_PROMPT=0", "GIT_LFS_SKIP_SMUDGE=1")
-	stderr := &child.Output{Tail: 500}
-	cmd.Stderr = stderr
-	process, err := child.NewFamily("skills").Start(cmd)
-	if err != nil {
-		return "", fmt.Errorf("git could not be run; install it, or give an archive: %w", err)
-	}
-	if err := process.Wait(ctx); err != nil {
-		return "", fmt.Errorf("git did not finish; clone the repository yourself, and give its folder: %w", err)
-	}
-	if process.ExitCode() != 0 {
-		return "", fmt.Errorf("git could not clone it (%s); if it needs a login, clone it yourself and give its folder", text.Line(stderr.String(), 500))
-	}
-	return path.Clean(below), nil
 }
