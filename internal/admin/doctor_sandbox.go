@@ -34,17 +34,9 @@ func howToGet(box *sandbox.Sandbox, lacking []sandbox.Part) string {
 	if box.Mode() == sandbox.Docker || len(lacking) == 0 {
 		return "For an image with all of it, " + image
 	}
-	var packages, commands []string
+	command := "apt install"
 	for _, part := range lacking {
-		if part.Debian != "" {
-			packages = append(packages, part.Debian)
-		} else {
-			commands = append(commands, "pip install --break-system-packages "+part.PyPI)
-		}
+		command += " " + part.Debian
 	}
-	if len(commands) > 0 {
-		packages = append(packages, "python3-pip")
-	}
-	commands = append([]string{"apt install " + strings.Join(packages, " ")}, commands...)
-	return fmt.Sprintf("On Debian or Ubuntu, run %q as root. Or %s", strings.Join(commands, " && "), image)
+	return fmt.Sprintf("On Debian or Ubuntu, run %q as root. Or %s", command, image)
 }

@@ -21,8 +21,8 @@ const ShippedImage = "parley-sandbox"
 type Part struct {
 	// Name is a program's or a Python module's.
 	Name string
-	// Debian is its package, and PyPI its name there if Debian has none.
-	Debian, PyPI string
+	// Debian is its package.
+	Debian string
 }
 
 var (
@@ -33,7 +33,6 @@ var (
 		{Name: "pandas", Debian: "python3-pandas"},
 		{Name: "openpyxl", Debian: "python3-openpyxl"},
 		{Name: "docx", Debian: "python3-docx"},
-		{Name: "pptx", PyPI: "python-pptx"},
 		{Name: "reportlab", Debian: "python3-reportlab"},
 		{Name: "PIL", Debian: "python3-pil"},
 	}
@@ -41,6 +40,8 @@ var (
 	// shippedPrograms are the useful programs of the shipped image.
 	shippedPrograms = []string{"python3", "git", "curl", "jq", "zip", "pdftotext"}
 	usefulPrograms  = slices.Concat(shippedPrograms, []string{"node", "ffmpeg", "pandoc", "soffice"})
+	// otherModules are useful, but Debian and so the shipped image have none of them.
+	otherModules = []string{"pptx"}
 )
 
 // An Inventory is what a command finds that the model should know of.
@@ -86,7 +87,7 @@ func (s *Sandbox) takeInventory() Inventory {
 		matches, _ := filepath.Glob(filepath.Join(prefix, below, "python3*", "*-packages")) // a bad pattern matches nothing
 		sites = append(sites, matches...)
 	}
-	found.Modules = slices.DeleteFunc(moduleNames(), func(name string) bool {
+	found.Modules = slices.DeleteFunc(append(moduleNames(), otherModules...), func(name string) bool {
 		return !slices.ContainsFunc(sites, func(site string) bool { return exists(filepath.Join(site, name)) })
 	})
 	return found
