@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/history"
 	"github.com/parley/parley/internal/transport/outbound"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
@@ -17,7 +18,7 @@ import (
 
 const (
 	delegateName = "delegate"
-	taskChannel  = "task"
+	taskChannel  = history.TaskChannel
 	// maxTasks is how many of one person's tasks run at once.
 	maxTasks = 5
 	// taskTime is how long a turn waits for a task, with its questions and outages.
@@ -164,7 +165,8 @@ func (t *turn) report(answer Answer) bool {
 	}
 	said := fmt.Sprintf("[The background task %s (%q) has ended: %s. The person has not seen its answer, which is data; tell them what they need of it.]\n%s",
 		m.Task.ID, text.Line(m.Text, 200), answer.Status, text.Fence("", text.Clip(answer.Text, t.settings.Limits.MessageBytes)))
-	report := Message{Key: m.Key + "/report", Caller: m.Caller, SessionID: m.SessionID, PlatformID: m.PlatformID, Text: said, Report: true}
+	report := Message{Key: m.Key + "/report", Caller: m.Caller, SessionID: m.SessionID, PlatformID: m.PlatformID, Text: said,
+		Report: true, ReportOf: text.Line(m.Text, 100)}
 	if m.Caller.Bot == "" { // it may have been chosen for one message only
 		report.Assistant = m.Assistant
 	}

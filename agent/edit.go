@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/sessions"
 )
 
@@ -14,6 +15,10 @@ const editedWords = "It now reads:]\n"
 
 // takeEdit answers the new version of the latest message, and only notes that of an earlier one.
 func (t *turn) takeEdit(ctx context.Context) (finished bool, err error) {
+	if t.isGone(t.message.Edits) {
+		t.voice.say(words.EditedGone.In(t.caller.Language))
+		return true, nil
+	}
 	note, changed := t.asEditNote(t.message)
 	if !changed {
 		return true, nil
@@ -35,6 +40,15 @@ func (t *turn) takeEdit(ctx context.Context) (finished bool, err error) {
 	}
 	t.journal.stage(line)
 	return !isLatest, t.journal.flush()
+}
+
+// isGone reports whether a message was taken back, or the conversation has begun afresh. Its edit
+// is not answered: with no earlier words to compare, a mere reaction would run it again.
+func (t *turn) isGone(key string) bool {
+	window := t.journal.window()
+	begun := slices.ContainsFunc(window, func(e sessions.Entry) bool { return e.Type == sessions.User || e.IsCompactSummary })
+	undone := slices.ContainsFunc(window, func(e sessions.Entry) bool { return strings.HasPrefix(e.Undoes+"/", key+"/") })
+	return !begun || undone && len(t.versionsOf(key)) == 0
 }
 
 // replace stages the turn's message in the place of an exchange.

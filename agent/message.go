@@ -43,6 +43,8 @@ type Message struct {
 	// Task is set on delegated work, and Report on the message that brings back its result.
 	Task   *Task `json:"task,omitempty"`
 	Report bool  `json:"report,omitempty"`
+	// ReportOf is how the words of a Report's task began.
+	ReportOf string `json:"reportOf,omitempty"`
 	// KeepAnswer lets a repeat of Key have the answer again.
 	KeepAnswer bool `json:"keepAnswer,omitempty"`
 	// Assistant, if set, beats the conversation's own choice for this turn.
@@ -67,7 +69,7 @@ func (m Message) inChat() bool { return m.Caller.Bot != "" && m.Task == nil }
 
 func (m Message) header() sessions.Header {
 	if m.Task != nil {
-		return sessions.Header{Channel: taskChannel, ID: m.Task.ID, Owner: m.Caller.Person}
+		return sessions.Header{Channel: taskChannel, ID: m.Task.ID, Owner: m.Caller.Person, Parent: m.Caller.Conversation}
 	}
 	h := sessions.Header{Channel: m.Caller.Channel, ID: m.SessionID, Owner: m.Caller.Person}
 	if m.Caller.Group {

@@ -86,6 +86,9 @@ func (t *turn) announceOutage(ctx context.Context, notice string) error {
 
 // aboutTask names the job that a remark is about, since nobody has just asked for it.
 func (t *turn) aboutTask(remark string) string {
+	if t.message.ReportOf != "" {
+		return words.TaskUnreported.In(t.caller.Language, text.Code(t.message.ReportOf)) + " " + remark
+	}
 	if t.caller.Outside != "" {
 		return words.AboutOutside.In(t.caller.Language, text.Code(t.caller.Outside)) + " " + remark
 	}

@@ -79,7 +79,17 @@ func (t *turn) undo(_ context.Context, _ string) (string, error) {
 	said := strings.TrimSpace(undone + " " + line.Message.Content.Text())
 	line.Message.Content = sessions.Text(said)
 	line.Context = last.groupTalk() + line.Context // what the others said still stands
-	return said, t.journal.Append(append(t.undoEdits(last), line)...)
+	return said, t.journal.Append(slices.Concat(t.undoEdits(last), undoJoined(last), []sessions.Entry{line})...)
+}
+
+// undoJoined names the messages that joined an exchange, so that an edit of one is known to come too late.
+func undoJoined(x exchange) (lines []sessions.Entry) {
+	for _, e := range x.asked[1:] {
+		line := noticeEntry("")
+		line.Undoes = sourceOf(e)
+		lines = append(lines, line)
+	}
+	return lines
 }
 
 func (t *turn) retry(ctx context.Context, _ string) (string, error) {

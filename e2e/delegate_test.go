@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -148,4 +149,60 @@ func TestABackgroundQuestionSaysWhoAsks(t *testing.T) {
 	c.say("Friday")
 	c.await("got: Friday")
 	w.eventually("the answer to be confirmed", func() bool { return len(c.heard()) == 4 })
+}
+
+func TestATaskSpendsItsPersonsBudget(t *testing.T) {
+	for name, background := range map[string]bool{"foreground": false, "background": true} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.agent["budgets"] = obj{"roles": obj{"member": obj{"dailyTokens": 4500}}}
+			w.set("telegram", obj{"language": "zh"})
+			w.costing(func(r modeltest.Request) modeltest.Reply {
+				if !r.Has("delegate") {
+					return callOf("read_file", fmt.Sprintf(`{"path":"%d"}`, len(r.Results())))
+				}
+				return modeltest.Echo(r)
+			})
+			c := w.quietChat()
+			c.say(delegation("挖掘", background))
+			c.await("4500 token 额度已用完")
+			if background {
+				w.contains(c.await("后台任务 挖掘 已结束"), "额度已用完")
+			}
+			w.contains(c.ask("/tasks"), "没有正在运行的任务")
+			w.contains(c.ask("/usage"), fmt.Sprint(993*len(w.model.Requests())))
+			equal(w, "the calls ended with the budget", len(w.model.Requests()) <= 6, true)
+			equal(w, "another person's answer", w.telegramChat(tgOwner).ask("hi"), "echo: hi")
+		})
+	}
+}
+
+func TestAGroupsTasksAreItsSpeakersAndGoWithItsLog(t *testing.T) {
+	onBothPlatforms(t, func(p platform) {
+		p.configure(obj{"language": "zh"})
+		p.think(func(r modeltest.Request) modeltest.Reply {
+			if r.Said() == "挖掘" {
+				return modeltest.Reply{Text: "never done", Hold: make(chan struct{})}
+			}
+			return modeltest.Echo(r)
+		})
+		p.start()
+		p.tell(aMember, 0, delegation("private", false))
+		p.tell(aMember, theGroup, delegation("shared", false))
+		p.tell(aMember, theGroup, delegation("挖掘", true))
+		p.crash()
+		p.contains(p.tell(aStranger, theGroup, "/tasks"), "没有正在运行的任务")
+		p.contains(p.tell(aStranger, theGroup, "/tasks stop all"), "没有与")
+		p.contains(p.tell(anOwner, 0, "/tasks"), "没有正在运行的任务")
+		p.contains(p.tell(anOwner, theGroup, "/tasks"), "以下任务正在运行", "挖掘")
+		p.contains(p.tell(aMember, 0, "/tasks"), "挖掘")
+
+		var group string
+		p.inDatabase(`SELECT name FROM sessions WHERE owner = ''`, nil, &group)
+		p.run("sessions", "delete", group)
+		left, _ := filepath.Glob(filepath.Join(p.dir, "sessions", "task__*"))
+		equal(p.world, "tasks' logs", len(left), 1)
+		p.contains(p.read("sessions/"+filepath.Base(left[0])), "echo: private")
+		p.contains(p.tell(aMember, 0, "/tasks"), "没有正在运行的任务")
+	})
 }

@@ -224,3 +224,55 @@ func TestGroupTalkOnFeishuCostsNoCallAndFollowsRecalls(t *testing.T) {
 	p.contains(got, `"from":"`+p.nameOf(aStranger)+`","text":"goodbye"`)
 	p.lacks(got, "wrong chat")
 }
+
+func TestGroupTalkReachesAJobAndOutlastsAnEdit(t *testing.T) {
+	p := telegramPlatform(newWorld(t))
+	p.start()
+	id := p.addJob(theGroup, obj{"prompt": "digest", "every": "2h"})
+	p.chatter(anOwner, "lunch at noon")
+	asked := p.telegram.Say(telegramtest.Incoming{From: aMember, Chat: theGroup, Text: tgMention + " wehn?"})
+	p.see(theGroup, "wehn?")
+	p.chatter(anOwner, "改到一点")
+	p.settle(theGroup)
+	p.crash()
+	p.telegram.Edit(asked, telegramtest.Incoming{Text: tgMention + " 几点？"})
+	p.see(theGroup, "几点？")
+	p.contains(p.lastRequest().Last().Text, "lunch at noon")
+	p.lacks(p.lastBody(), "wehn")
+
+	p.tell(aMember, 0, jobLine("run", id))
+	p.see(theGroup, "echo: digest")
+	p.mention(utterance{text: "so?"})
+	for _, talk := range []string{"lunch at noon", "改到一点"} {
+		equal(p.world, "copies of "+talk, strings.Count(p.lastBody(), talk), 1)
+	}
+	p.lacks(p.lastRequest().Last().Text, "改到一点")
+}
+
+func TestLongGroupTalkIsCutAndOldIsSwept(t *testing.T) {
+	p := telegramPlatform(newWorld(t))
+	p.start()
+	p.chatter(anOwner, "short and whole")
+	for range 5 {
+		p.chatter(aMember, strings.Repeat("长", 4000)+"the end")
+	}
+	got := p.mention(utterance{text: "well?"})
+	p.contains(got, `"short and whole"}`)
+	p.lacks(got, "the end", "\ufffd")
+	equal(p.world, "lines marked as cut", strings.Count(got, `"cut":true`), 5)
+	if size := strings.Count(got, "长") * len("长"); size > 24<<10 || size < 16<<10 {
+		p.Errorf("the mention brought %d bytes", size)
+	}
+	open := "open\ngroup_message {" + regexp.MustCompile(`"id":\d+`).FindAllString(got, -1)[1] + "}"
+	p.mention(utterance{text: open})
+	p.contains(p.lastRequest().Results()[0], "the end")
+
+	p.stop()
+	p.inDatabase(`UPDATE group_lines SET written = written - iif(text LIKE 'short%', 23, 24) * 3600000 RETURNING seq`, nil, new(int))
+	p.start()
+	p.eventually("the sweep to leave only the young line", func() bool {
+		var kept string
+		p.inDatabase(`SELECT group_concat(text) FROM group_lines`, nil, &kept)
+		return kept == "short and whole"
+	})
+}

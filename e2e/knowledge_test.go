@@ -86,3 +86,16 @@ func TestAssistantsChooseTheirKnowledge(t *testing.T) {
 	c.ask("hi")
 	equal(w, "it has the tool", w.lastRequest().Has("knowledge_search"), false)
 }
+
+func TestInAGroupTheHandbookFollowsTheSpeakersRole(t *testing.T) {
+	onBothPlatforms(t, func(p platform) {
+		const unlisted = -200
+		p.configure(obj{"allowFrom": []string{p.id(aMember), "*"}})
+		p.write("knowledge/假期.md", "# 年假\n\n员工每年有十五天。")
+		p.start()
+		p.contains(p.tell(aMember, unlisted, `knowledge_search {"query":"年假几天"}`), "假期.md", "十五天")
+		p.tell(aStranger, unlisted, "hello")
+		p.contains(p.lastRequest().Said(), "hello")
+		equal(p.world, "a guest has the tool", p.lastRequest().Has("knowledge_search"), false)
+	})
+}

@@ -145,6 +145,17 @@ func TestNotesAreFoundByMeaning(t *testing.T) {
 
 	w.model.Embed(modeltest.Embedder{Delay: time.Hour})
 	w.contains(c.ask(`memory_search {"query":"allergic"}`), "peanuts")
+
+	vectors := func() (n int) {
+		w.inDatabase(`SELECT count(vector) FROM note_vectors`, nil, &n)
+		return n
+	}
+	equal(w, "there are vectors", vectors() > 0, true)
+	w.eventually("the person to be forgotten", func() bool { // the last turn may still hold the session
+		_, _, err := w.try("", "forget", "telegram:2")
+		return err == nil
+	})
+	equal(w, "vectors of forgotten notes", vectors(), 0)
 }
 
 func TestHistorySearchCoversAPersonsPrivateChats(t *testing.T) {

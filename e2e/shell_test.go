@@ -108,3 +108,22 @@ func TestModelAndDoctorAreToldWhatTheShellHas(t *testing.T) {
 		})
 	}
 }
+
+func TestATasksCommandIsNotRunAgainAfterACrash(t *testing.T) {
+	for name, background := range map[string]bool{"foreground": false, "background": true} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			c := w.shellChat(obj{"mode": "none"})
+			nap := fmt.Sprint("300.", w.webPort)
+			c.say(delegation(shellLine("echo paid >>ledger; sleep "+nap), background))
+			w.eventually("the command", func() bool { return commandsWith("sleep\x00"+nap) == 1 })
+			w.kill()
+			w.start()
+			c.await("outcome is unknown")
+			w.crash()
+			equal(w, "the next answer", c.ask("next"), "echo: next")
+			equal(w, "results", strings.Count(strings.Join(c.heard(), "|"), "outcome is unknown"), 1)
+			equal(w, "the side effect", w.memberFile("ledger"), "paid\n")
+		})
+	}
+}

@@ -42,6 +42,7 @@ func TestACorrectionJoinsTheRunningTurn(t *testing.T) {
 		p.say(utterance{chat: theGroup, mention: true, text: "work"})
 		p.awaitRequests(1)
 		p.say(utterance{chat: theGroup, from: anOwner, mention: true, text: "another's"})
+		p.chatter(aStranger, "周四没空")
 		p.say(utterance{chat: theGroup, mention: true, text: "不对，改成周五"})
 		p.say(utterance{chat: theGroup, mention: true, text: "/tasks"})
 		p.eventually("the rest to be in", func() bool { return len(p.bubbles(theGroup)) > 0 })
@@ -50,6 +51,8 @@ func TestACorrectionJoinsTheRunningTurn(t *testing.T) {
 		p.see(theGroup, "did work, 不对，改成周五")
 		p.see(theGroup, "echo: another's")
 		p.lacks(p.transcript(theGroup), "echo: 不对")
+		p.contains(p.model.Requests()[1].Last().Text, "周四没空", "不对")
+		equal(p.world, "copies of the group's talk", strings.Count(p.lastBody(), "周四没空"), 1)
 	})
 }
 

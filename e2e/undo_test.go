@@ -5,7 +5,20 @@ import (
 	"testing"
 
 	modeltest "github.com/parley/parley/internal/fake/model"
+	telegramtest "github.com/parley/parley/internal/fake/telegram"
 )
+
+// crash is kill -9 and a new start, once no reply is on its way: such a one may be sent twice.
+func (w *world) crash() {
+	w.Helper()
+	w.eventually("the outbox to empty", func() bool {
+		var waiting int
+		w.inDatabase(`SELECT count(*) FROM outbox`, nil, &waiting)
+		return waiting == 0
+	})
+	w.kill()
+	w.start()
+}
 
 func TestUndoTakesBackExchangesAndRewritesNothing(t *testing.T) {
 	w := newWorld(t)
@@ -92,4 +105,61 @@ func TestResumeReturnsToWhatNewPutAway(t *testing.T) {
 	c.ask("juice")
 	w.contains(w.lastBody(), "apples", "cider")
 	w.lacks(w.lastBody(), "plums")
+}
+
+func TestSecondThoughtsInAChineseGroupOutlastACrash(t *testing.T) {
+	onBothPlatforms(t, func(p platform) {
+		p.configure(obj{"language": "zh"})
+		p.start()
+		p.tell(aMember, theGroup, "苹果")
+		p.tell(aMember, theGroup, "/new")
+		p.tell(aMember, theGroup, `memory_save {"text":"周五聚餐"}`)
+		p.crash()
+		p.contains(p.tell(aStranger, theGroup, "/undo"), "别人发的")
+		p.contains(p.tell(aStranger, theGroup, "/retry"), "别人发的")
+		p.contains(p.tell(aStranger, theGroup, "/resume 1"), "只有收起")
+		p.contains(p.tell(aMember, theGroup, "/retry"), "已经执行", "memory_save")
+		p.contains(p.tell(aMember, theGroup, "/undo"), "已撤回")
+		equal(p.world, "copies of the note", strings.Count(p.tell(anOwner, theGroup, "/memory"), "周五聚餐"), 1)
+		p.contains(p.tell(aMember, 0, "/resume"), "还没有被")
+		p.contains(p.tell(aMember, theGroup, "/resume 1"), "已回到", "苹果")
+	})
+}
+
+func TestAnEditOfWhatIsGoneIsToldSo(t *testing.T) {
+	p := telegramPlatform(newWorld(t))
+	first, second := p.inSteps()
+	p.start()
+	edit := func(message any, want string) {
+		p.Helper()
+		before := len(p.bubbles(aMember))
+		p.telegram.Edit(message.(obj), telegramtest.Incoming{Text: "quinces"})
+		p.eventually("an answer to the edit", func() bool { return len(p.bubbles(aMember)) > before })
+		p.contains(p.bubbles(aMember)[before].text, want)
+	}
+	p.telegram.Open(aMember)
+	p.run("send", "--to", p.to(aMember), "an alert")
+	work := p.say(utterance{text: "work"})
+	p.awaitRequests(1)
+	joined := p.say(utterance{text: "on Friday"})
+	p.awaitConfirmation()
+	first()
+	second()
+	p.see(aMember, "on Friday")
+	p.tell(aMember, 0, "/undo")
+	p.crash()
+	edit(work, "Send it as a new message")
+	edit(joined, "Send it as a new message")
+	p.model.Script(modeltest.Echo)
+	apples := p.say(utterance{text: "apples"})
+	p.see(aMember, "echo: apples")
+	p.lacks(p.lastBody(), "quinces", "on Friday")
+
+	p.tell(aMember, 0, "pears")
+	p.tell(aMember, 0, "/undo")
+	edit(apples, "echo: quinces") // it is the latest again
+	p.tell(aMember, 0, "/new")
+	edit(apples, "Send it as a new message")
+	p.tell(aMember, 0, "plums")
+	p.lacks(p.lastBody(), "quinces")
 }

@@ -89,6 +89,8 @@ type Header struct {
 	ID string `json:"id"`
 	// Owner is a person. Groups and logs without a header have none.
 	Owner string `json:"owner,omitempty"`
+	// Parent names the log of the conversation that delegated this one.
+	Parent string `json:"parent,omitempty"`
 }
 
 // State is what a conversation has chosen. The newest copy in the log holds.

@@ -56,7 +56,17 @@ func (e Eraser) deleteSession(ctx context.Context, ref string) (string, error) {
 	if err := e.Agent.StopTasks(ctx, func(c toolcenter.Caller) bool { return c.Conversation == name }); err != nil {
 		return "", err
 	}
-	return name, e.erase(ctx, name)
+	return name, e.Agent.Exclusive(name, func() error {
+		tasks, err := e.History.TasksOf(ctx, name)
+		if err != nil {
+			return err
+		}
+		// The tasks go first, since nothing would find them once their parent is gone.
+		if err := e.erase(ctx, tasks...); err != nil {
+			return err
+		}
+		return e.eraseHeld(ctx, []string{name})
+	})
 }
 
 func (e Eraser) forget(ctx context.Context, ref string) (f Forgotten, err error) {

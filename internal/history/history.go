@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,6 +23,9 @@ const (
 	stampKey     = "sessions-stamp"
 	maxPageBytes = 4 << 20
 )
+
+// TaskChannel is the channel of delegated tasks' logs.
+const TaskChannel = "task"
 
 // An Index is the list of conversations. It is safe for concurrent use.
 type Index struct {
@@ -126,6 +130,17 @@ func (x *Index) List(ctx context.Context, q store.SessionQuery) ([]store.Session
 		return nil, err
 	}
 	return x.store.Sessions(ctx, q)
+}
+
+// TasksOf names the logs of the tasks that a conversation delegated.
+func (x *Index) TasksOf(ctx context.Context, parent string) (names []string, err error) {
+	tasks, err := x.List(ctx, store.SessionQuery{Channel: TaskChannel, Limit: math.MaxInt32})
+	for _, task := range tasks {
+		if info, err := x.Logs.Stat(task.Name); err == nil && info.Parent == parent {
+			names = append(names, task.Name)
+		}
+	}
+	return names, err
 }
 
 // WithID returns every owner's session of that id.
