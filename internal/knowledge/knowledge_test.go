@@ -22,12 +22,13 @@ func indexed(t testing.TB, files map[string]string) *Library {
 			t.Fatal(err)
 		}
 	}
-	dir := t.TempDir()
+	data := t.TempDir()
+	dir := filepath.Join(data, "knowledge")
 	for name, content := range files {
 		must(os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
 		must(os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}
-	s, err := store.Open(t.Context(), filepath.Join(t.TempDir(), "db"), slog.Default())
+	s, err := store.Open(t.Context(), filepath.Join(data, "parley.db"), slog.Default())
 	must(err)
 	t.Cleanup(func() { _ = s.Close() })
 	l := Open(Options{Dir: dir, Store: s, Tools: toolcenter.New(toolcenter.Options{}), Logger: slog.Default(),
@@ -134,5 +135,11 @@ func BenchmarkHandbook(b *testing.B) {
 				b.Fatal(err)
 			}
 		}
+	})
+	b.Run("whole_start", func(b *testing.B) {
+		if err := l.options.Store.Close(); err != nil {
+			b.Fatal(err)
+		}
+		compareStarts(b, filepath.Dir(l.options.Dir))
 	})
 }
