@@ -127,9 +127,12 @@ func checkLeftoverLog(ctx context.Context, path string, m marker) error {
 	if isSnapshot(path) || m.replacedInPlace(ctx, path) {
 		return foreignLog(path)
 	}
-	verdict := "ok"
-	err := peek(path, readOnly, func(db *sql.DB) error { return db.QueryRowContext(ctx, `PRAGMA quick_check(1)`).Scan(&verdict) })
-	if isDamage(err) || verdict != "ok" {
+	// The handbook's index is left out: it can be large, and its files are the truth.
+	const countFaults = `SELECT count(*) FROM sqlite_schema, pragma_quick_check(name)
+		WHERE type = 'table' AND name NOT LIKE 'passage%' AND quick_check != 'ok'`
+	var faults int
+	err := peek(path, readOnly, func(db *sql.DB) error { return db.QueryRowContext(ctx, countFaults).Scan(&faults) })
+	if isDamage(err) || faults > 0 {
 		return foreignLog(path)
 	}
 	return nil // opening meets any other error again
