@@ -96,6 +96,8 @@ type Options struct {
 	// They must not block.
 	Spent    func(model string, u sessions.Usage)
 	Finished func(m Message, a Answer, took time.Duration)
+	// Observe gets the events of every turn that is in no platform's chat, whoever began it. It must not block.
+	Observe func(m Message, e Event)
 	// Called hears how each model call ended, unless Parley itself cut it off.
 	Called func(model string, err error)
 }

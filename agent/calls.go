@@ -141,12 +141,13 @@ func (t *turn) logResult(ctx context.Context, call sessions.Block, result toolce
 	return t.journal.Append(entry)
 }
 
+// send gives the person a file as it is now, whatever becomes of it later.
 func (t *turn) send(ctx context.Context, file string) error {
-	t.voice.emit(Event{Kind: EventFile, Text: file})
+	kept := t.keepSent(file)
 	if t.caller.Bot == "" {
-		return t.journal.Append(sentEntry(file))
+		return t.journal.Append(sentEntry(kept))
 	}
-	return t.agent.Post(ctx, t.caller, Reply{File: file, Conversation: t.caller.Conversation, ReplyTo: t.message.PlatformID})
+	return t.agent.Post(ctx, t.caller, Reply{File: kept, Conversation: t.caller.Conversation, ReplyTo: t.message.PlatformID})
 }
 
 // loadTools records tools whose schemas the model gets from now on. Past the

@@ -63,9 +63,9 @@ func (t *turn) finalText() string {
 	said, paragraphs := t.voice.textWith(""), t.voice.said
 	switch {
 	case t.message.Verbatim || t.message.Task != nil || said == "":
-	case t.caller.Scheduled && meansSilence(said):
+	case t.caller.Scheduled && words.MeansSilence(said):
 		return ""
-	case t.caller.Group && isSilence(paragraphs[len(paragraphs)-1]):
+	case t.caller.Group && words.IsSilence(paragraphs[len(paragraphs)-1]):
 		return strings.Join(paragraphs[:len(paragraphs)-1], "\n\n")
 	}
 	return said

@@ -53,15 +53,15 @@ func (t *turn) attachLinked(ctx context.Context, answer *Answer) (posts []store.
 	files := linkedFiles{turn: t}
 	answer.Text = markdown.ReplaceLinks(answer.Text, func(link markdown.Link) (string, bool) { return files.take(ctx, link) })
 	for i, name := range files.names {
+		kept := t.keepSent(name)
 		if t.caller.Bot == "" {
-			t.voice.emit(Event{Kind: EventFile, Text: name})
-			if err := t.journal.Append(sentEntry(name)); err != nil {
+			if err := t.journal.Append(sentEntry(kept)); err != nil {
 				t.logger.Warn("a sent file could not be logged", "err", err)
 			}
 			continue
 		}
 		reply := t.message.reply(fmt.Sprint("/file", i), "")
-		reply.File = name
+		reply.File = kept
 		reply.Conversation = t.caller.Conversation
 		posts = append(posts, store.Outbound{Bot: t.caller.Bot, Chat: t.caller.Chat, Reply: encode(reply)})
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/parley/parley/agent/internal/generate"
 	"github.com/parley/parley/agent/internal/prompt"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/transport/outbound"
 )
@@ -54,7 +55,7 @@ func (t *turn) show(soFar string) {
 	if t.entry.Accepted() != nil || t.scope.Err() != nil {
 		return
 	}
-	if soFar == "" || !t.caller.Group || !mayBecomeSilence(soFar) {
+	if soFar == "" || !t.caller.Group || !words.MayBecomeSilence(soFar) {
 		t.voice.unfinished = soFar
 		t.voice.emit(Event{Kind: EventText, Text: t.voice.textWith(soFar)})
 	}

@@ -112,17 +112,15 @@ func (s historySearch) in(ctx context.Context, name, where string) (hits []histo
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return hits, err
 		}
-		said := line.Message.Content.Text()
-		lower := strings.ToLower(said)
+		excerpt, matches := text.Around(line.Message.Content.Text(), s.terms)
 		foreign := line.PrivateTo != "" && line.PrivateTo != s.caller.Person
-		if !line.Spoken() || foreign || slices.ContainsFunc(s.terms, func(term string) bool { return !strings.Contains(lower, term) }) {
+		if !matches || !line.Spoken() || foreign {
 			continue
 		}
 		when := "undated"
 		if !line.Timestamp.IsZero() {
 			when = line.Timestamp.In(s.zone).Format("2006-01-02 15:04")
 		}
-		excerpt := text.Tail(said, len(said)-max(0, strings.Index(lower, s.terms[0])-200))
 		who := strings.TrimSpace(line.Type + " " + line.Speaker)
 		hits = append(hits, historyHit{line.Timestamp, fmt.Sprintf("%s%s %s: %s", when, where, who, text.Line(excerpt, 500))})
 		if len(hits) == maxHistoryHits {

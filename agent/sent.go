@@ -19,6 +19,20 @@ func (t *Ticket) Files() []string {
 	return t.files
 }
 
+// keepSent announces a file, and returns the path of a copy to send. With no room for one, the file itself is sent.
+func (t *turn) keepSent(file string) string {
+	t.voice.emit(Event{Kind: EventFile, Text: file})
+	if t.message.Task != nil && t.caller.Bot == "" && !t.message.Task.Background { // its parent sends it
+		return file
+	}
+	kept, err := t.agent.options.Workspaces.KeepSent(t.caller.Conversation, file)
+	if err != nil {
+		t.logger.Warn("a file to send could not be copied", "err", err)
+		return file
+	}
+	return kept
+}
+
 func sentEntry(file string) sessions.Entry {
 	return sessions.Entry{Type: sessions.Meta, Subtype: sessions.SubtypeSent, Message: sessions.Message{Content: sessions.Text(file)}}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/base/words"
 )
 
 // situation is what changes from turn to turn. It goes with the newest
@@ -27,10 +28,10 @@ func (t *turn) situation(ctx context.Context) string {
 	case t.caller.Outside != "":
 		lines = append(lines, outsideLine(t.caller))
 	case t.caller.Scheduled:
-		lines = append(lines, "This is a scheduled job that the speaker set up. If there is nothing to report, answer only "+silence+".")
+		lines = append(lines, "This is a scheduled job that the speaker set up. If there is nothing to report, answer only "+words.Silence+".")
 	}
 	if t.message.Overheard {
-		lines = append(lines, "This message does not mention you. If it needs nothing from you, answer only "+silence+".")
+		lines = append(lines, "This message does not mention you. If it needs nothing from you, answer only "+words.Silence+".")
 	}
 	if notes := t.notes(ctx); notes != "" {
 		lines = append(lines, notes)

@@ -48,6 +48,9 @@ func (ticket *Ticket) runTurn(ctx context.Context) turns.Outcome {
 	} else if m.Task != nil {
 		t.voice.observe = func(e Event) { a.tellParent(m, e) }
 	}
+	if watcher := a.options.Observe; watcher != nil && !m.inChat() {
+		t.voice.watcher = func(e Event) { watcher(m, e) }
+	}
 	ticket.turn.Store(t)
 	defer ticket.turn.Store(nil)
 

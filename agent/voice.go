@@ -16,6 +16,8 @@ type voice struct {
 	// emitting gives observe one event at a time.
 	emitting sync.Mutex
 	observe  func(Event)
+	// watcher is for whoever shows the conversation without having sent the message.
+	watcher func(Event)
 }
 
 func (v *voice) emit(e Event) {
@@ -23,6 +25,9 @@ func (v *voice) emit(e Event) {
 	defer v.emitting.Unlock()
 	if v.observe != nil {
 		v.observe(e)
+	}
+	if v.watcher != nil {
+		v.watcher(e)
 	}
 }
 

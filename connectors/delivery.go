@@ -90,7 +90,11 @@ func (h *Hub) deliver(l *lane, o store.Outbound) error {
 			}
 		}
 	}
-	return h.record(func() error { return h.options.Store.MarkDelivered(h.ctx, o.Seq) })
+	if err := h.record(func() error { return h.options.Store.MarkDelivered(h.ctx, o.Seq) }); err != nil {
+		return err
+	}
+	_ = h.options.Workspaces.DropSent(reply.Conversation, reply.File) // at worst the copy stays
+	return nil
 }
 
 // record keeps trying a write, since going on without it would send a part again.
@@ -117,7 +121,7 @@ func (h *Hub) posts(bot *Bot, chat string, r agent.Reply) (posts []Post) {
 			base.File = data
 			return []Post{base}
 		}
-		r.Text = words.FileNotSent.In(r.Language, text.Code(r.File), err)
+		r.Text = words.FileNotSent.In(r.Language, text.Code(workspace.Original(r.File)), err)
 	}
 	parts := bot.platform.Split(r.Text)
 	if len(parts) == 0 && r.Preview != "" {

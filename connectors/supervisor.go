@@ -40,16 +40,18 @@ const (
 
 // A Status is a connector's state, and its last error even if it has recovered.
 type Status struct {
-	Name      string    `json:"name"`
-	State     string    `json:"state"`
-	Since     time.Time `json:"since"`
-	LastError string    `json:"lastError,omitempty"`
+	Name        string    `json:"name"`
+	State       string    `json:"state"`
+	Since       time.Time `json:"since"`
+	LastError   string    `json:"lastError,omitempty"`
+	LastErrorAt time.Time `json:"lastErrorAt,omitzero"`
 }
 
 // A Supervisor keeps a set of connectors running. It is safe for concurrent use.
 type Supervisor struct {
-	logger *slog.Logger
-	all    sync.WaitGroup
+	logger  *slog.Logger
+	changed func()
+	all     sync.WaitGroup
 
 	mu      sync.Mutex
 	running map[string]*supervised
@@ -74,11 +76,18 @@ func (c *supervised) ended() bool {
 }
 
 // SupervisorOptions configure a [Supervisor].
-type SupervisorOptions struct{ Logger *slog.Logger }
+type SupervisorOptions struct {
+	Logger *slog.Logger
+	// Changed, if set, hears that a status has. It must not block.
+	Changed func()
+}
 
 // NewSupervisor returns a supervisor with nothing to run.
 func NewSupervisor(o SupervisorOptions) *Supervisor {
-	return &Supervisor{logger: cmp.Or(o.Logger, slog.Default()), running: map[string]*supervised{}}
+	if o.Changed == nil {
+		o.Changed = func() {}
+	}
+	return &Supervisor{logger: cmp.Or(o.Logger, slog.Default()), changed: o.Changed, running: map[string]*supervised{}}
 }
 
 // Apply makes the specs the running set. It leaves unchanged connectors alone,
@@ -96,6 +105,7 @@ func (s *Supervisor) Apply(specs ...Spec) {
 		}
 	}
 	s.stopping = stopping
+	defer s.changed()
 	for _, spec := range specs {
 		if s.running[spec.Name] != nil {
 			continue
@@ -156,9 +166,15 @@ func (s *Supervisor) report(c *supervised, err error) {
 		next.State = Failing
 		next.LastError = err.Error()
 	}
-	if next == c.status {
+	isNews := next != c.status
+	if err != nil {
+		c.status.LastErrorAt = time.Now()
+		next.LastErrorAt = c.status.LastErrorAt
+	}
+	if !isNews {
 		return
 	}
+	defer s.changed()
 	if next.State != c.status.State {
 		next.Since = time.Now()
 	}

@@ -4,8 +4,10 @@ package platforms
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -29,6 +31,15 @@ type Row struct {
 var Table = []Row{
 	{config.TelegramPlatform, telegramSetup, openTelegram},
 	{config.FeishuPlatform, feishuSetup, openFeishu},
+}
+
+// Named returns a platform's row.
+func Named(name string) (Row, error) {
+	i := slices.IndexFunc(Table, func(row Row) bool { return row.Name == name })
+	if i < 0 {
+		return Row{}, fmt.Errorf("the running Parley knows no platform %q; restart it", name)
+	}
+	return Table[i], nil
 }
 
 // Setup is how `parley setup` adds a bot.

@@ -2,9 +2,11 @@ package web
 
 import (
 	"bytes"
+	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"net/url"
+	"io"
 	"strconv"
 	"strings"
 	"time"
@@ -13,50 +15,19 @@ import (
 
 	"github.com/parley/parley/internal/base/markdown"
 	"github.com/parley/parley/internal/base/text"
-	"github.com/parley/parley/sessions"
 )
 
-// prose shows Markdown from anyone. Its HTML stays text, and its images are links.
-func prose(source string) templ.Component {
-	var out strings.Builder
-	var run markdown.Doc
-	flush := func() {
-		out.WriteString(strings.ReplaceAll(run.HTML(), "</pre>\n\n", "</pre>\n")) // a block ends its own line
-		run = nil
+// prose shows Markdown from anyone. local is as for [markdown.Page], and may be nil.
+func prose(source string, local func(string) string) templ.Component {
+	if local == nil {
+		local = func(string) string { return "" }
 	}
-	for _, b := range markdown.Parse(source) {
-		if b.Kind != markdown.Table {
-			run = append(run, b)
-			continue
-		}
-		flush()
-		out.WriteString(`<div class="scroll"><table>`)
-		for i, row := range b.Rows {
-			tag := map[bool]string{true: "th", false: "td"}[i == 0]
-			out.WriteString("<tr>")
-			for _, cell := range row {
-				fmt.Fprintf(&out, "<%s>%s</%[1]s>", tag, markdown.Doc{{Spans: cell}}.HTML())
-			}
-			out.WriteString("</tr>")
-		}
-		out.WriteString("</table></div>")
-	}
-	flush()
-	return templ.Raw(`<div class="prose">` + out.String() + "</div>")
-}
-
-// unpack parts what was said from the text of attached files, each paired with its note.
-func unpack(content sessions.Content) (said string, files [][2]string) {
-	var rest sessions.Content
-	for i, b := range content {
-		if i > 0 && strings.HasPrefix(content[i-1].Text, "[attached: ") && strings.HasPrefix(b.Text, "```") {
-			files = append(files, [2]string{strings.Trim(content[i-1].Text, "[]"), strings.Trim(b.Text, "`\n")})
-			rest = rest[:len(rest)-1]
-		} else {
-			rest = append(rest, b)
-		}
-	}
-	return rest.Text(), files
+	return templ.ComponentFunc(func(ctx context.Context, w io.Writer) error {
+		copyButton := `<button type="button" class="copy">` + t(ctx, "Copy", "复制") + "</button>"
+		page := strings.NewReplacer("<pre>", `<div class="codeblock">`+copyButton+`<pre tabindex="0">`, "</pre>", "</pre></div>").Replace(markdown.Page(source, local))
+		_, err := io.WriteString(w, `<div class="prose">`+page+"</div>")
+		return err
+	})
 }
 
 func indented(input json.RawMessage) string {
@@ -65,16 +36,13 @@ func indented(input json.RawMessage) string {
 	return text.Clip(out.String(), 4000)
 }
 
-// sentFile returns the path in a call of send_file, or "".
-func sentFile(b sessions.Block) string {
-	var in struct{ Path string }
-	if b.Name != "send_file" || json.Unmarshal(b.Input, &in) != nil {
+// domID makes anything fit to be in an element's id. Nothing stays nothing.
+func domID(s string) string {
+	if s == "" {
 		return ""
 	}
-	return in.Path
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(s)))
 }
-
-func fileURL(path string) string { return "/chat/file?path=" + url.QueryEscape(path) }
 
 // count groups a number's digits.
 func count(n int) string {
@@ -85,7 +53,7 @@ func count(n int) string {
 	return s
 }
 
-func when(t time.Time) string { return t.Local().Format("2 Jan 15:04") }
+func when(t time.Time) string { return t.Local().Format("2006-01-02 15:04") }
 
 // tone is the colour of a state.
 func tone(state string) string {

@@ -2,12 +2,9 @@ package web
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
+	"context"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/a-h/templ"
 
@@ -16,8 +13,6 @@ import (
 	"github.com/parley/parley/internal/health"
 	"github.com/parley/parley/internal/store"
 )
-
-const daysPlotted = 30
 
 type overview struct {
 	connectors       []connectorRow
@@ -35,10 +30,14 @@ type overview struct {
 type connectorRow struct {
 	connectors.Status
 	title string
+	// account tells a bot from the others of its platform.
+	account string
 	// path leads to its section of connectors.json.
-	path string
+	path []string
 	on   bool
 }
+
+func (row connectorRow) label() string { return strings.TrimSpace(row.title + " " + row.account) }
 
 // version identifies a file as it is now. A broken file has one too.
 func (c *Console) version(file string) string {
@@ -46,88 +45,52 @@ func (c *Console) version(file string) string {
 	return doc.Version
 }
 
-func (c *Console) overview(r request) (templ.Component, error) {
+func (c *Console) overview(r request) (_ templ.Component, err error) {
 	settings := c.options.Admin.Config().Agent
 	first := settings.Models[settings.Assistants[config.DefaultAssistant].Models[0]]
-	o := overview{connectors: c.connectorRows(), problems: c.options.Admin.ConfigProblems(), model: cmp.Or(first.Model, first.Provider),
+	o := overview{connectors: c.connectorRows(r.Context()), problems: c.options.Admin.ConfigProblems(), model: cmp.Or(first.Model, first.Provider),
 		offline: first.Protocol == config.Offline, version: c.version(config.ConnectorsFile), agentVersion: c.version(config.AgentFile)}
 	o.running, o.waiting = c.options.Agent.Load()
 	if c.options.Troubles != nil {
 		o.troubles = c.options.Troubles(r.Context())
 	}
-	sums, err := c.options.Store.Usage(r.Context(), store.UsageQuery{Days: daysPlotted, By: "day"})
-	for ago := daysPlotted - 1; ago >= 0; ago-- {
-		day := store.UsageSum{Key: time.Now().UTC().AddDate(0, 0, -ago).Format(time.DateOnly)}
-		if i := slices.IndexFunc(sums, func(s store.UsageSum) bool { return s.Key == day.Key }); i >= 0 {
-			day = sums[i]
-		}
-		o.days = append(o.days, day)
-	}
+	o.days, err = c.dailyUsage(r.Context(), "")
 	if err == nil {
 		o.ownerCode, err = c.options.People.OwnerCode(r.Context())
 	}
 	return overviewPage(r, o), err
 }
 
-func (c *Console) connectorRows() (rows []connectorRow) {
-	statuses := c.options.Admin.Connectors()
-	add := func(title, name, path string) {
-		row := connectorRow{Status: connectors.Status{Name: name, State: "off"}, title: title, path: path}
-		if i := slices.IndexFunc(statuses, func(s connectors.Status) bool { return s.Name == name }); i >= 0 {
-			row.Status, row.on = statuses[i], true
+func (c *Console) connectorRow(title, name string, path ...string) connectorRow {
+	row := connectorRow{Status: connectors.Status{Name: name, State: "off"}, title: title, path: path}
+	for _, status := range c.options.Admin.Connectors() {
+		if status.Name == name {
+			row.Status = status
+			row.on = true
 		}
-		rows = append(rows, row)
 	}
+	return row
+}
+
+func (c *Console) connectorRows(ctx context.Context) (rows []connectorRow) {
 	doc, _ := c.options.Admin.Document(config.ConnectorsFile) // a broken file is listed among the problems
-	all := c.options.Admin.Config().Connectors.Listed
 	for _, platform := range config.Platforms {
-		kind := platform.Name
-		var list []json.RawMessage
-		isList := json.Unmarshal(doc.Get(kind), &list) == nil && list != nil
-		for i, name := range slices.DeleteFunc(slices.Clone(all), func(name string) bool { return !strings.HasPrefix(name, kind+":") }) {
-			path := kind
-			if isList {
-				path += "/" + strconv.Itoa(i)
-			}
-			add(platform.Title, name, path)
-		}
+		rows = append(rows, c.botRows(doc, platform)...)
 	}
-	add("MCP tools", "mcp", "mcp")
-	add("MCP Ask", "mcpAsk", "mcpAsk")
-	add("Web console", "web", "web")
-	return rows
+	return append(rows, c.connectorRow(t(ctx, "MCP tools", "MCP 工具"), "mcp", "mcp"), c.connectorRow("MCP Ask", "mcpAsk", "mcpAsk"),
+		c.connectorRow(t(ctx, "Web console", "网页控制台"), "web", "web"))
 }
 
 func (c *Console) switchConnector(r request) (templ.Component, error) {
-	path := r.field("path")
-	if !slices.ContainsFunc(c.connectorRows(), func(row connectorRow) bool { return row.path == path }) {
-		return nil, fmt.Errorf("there is no connector %q", path)
+	path := strings.Split(r.field("path"), "/")
+	if !slices.ContainsFunc(c.connectorRows(r.Context()), func(row connectorRow) bool { return slices.Equal(row.path, path) }) {
+		return nil, r.refuse("There is no connector %q.", "没有连接器 %q。", r.field("path"))
 	}
 	return r.done("/", c.options.Admin.Edit(config.ConnectorsFile, r.field("version"), func(doc *config.Document) error {
-		return config.Set(doc, r.field("on") == "true", append(strings.Split(path, "/"), "enabled")...)
+		return config.Set(doc, r.field("on") == "true", append(path, "enabled")...)
 	}))
 }
 
 func (c *Console) setModel(r request) (templ.Component, error) {
-	return r.done("/chat", c.options.Admin.SetModel(r.Context(), r.field("provider"), r.field("baseUrl"), r.field("key"), r.field("model"), r.field("version")))
+	return r.done("/chat", c.options.Admin.SetModel(r.Context(), r.field("provider"), r.setting("baseUrl"), r.setting("key"), r.setting("model"), r.field("version")))
 }
-
-// A bar is one day of a plot, in a box 100 high.
-type bar struct {
-	x, y, height int
-	label        string
-}
-
-func bars(days []store.UsageSum, value func(store.Spend) int) (plot []bar, total, peak int) {
-	for _, day := range days {
-		total, peak = total+value(day.Spend), max(peak, value(day.Spend))
-	}
-	for i, day := range days {
-		height := max(1, 100*value(day.Spend)/max(peak, 1))
-		plot = append(plot, bar{10 * i, 100 - height, height, day.Key + ": " + count(value(day.Spend))})
-	}
-	return plot, total, peak
-}
-
-func turnsOf(s store.Spend) int  { return s.Turns }
-func tokensOf(s store.Spend) int { return s.Input + s.Output }

@@ -7,8 +7,8 @@ import (
 
 	"github.com/a-h/templ"
 
-	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/internal/store"
+	"github.com/parley/parley/toolcenter"
 	"github.com/parley/parley/toolcenter/schedule"
 )
 
@@ -17,28 +17,20 @@ type peopleView struct {
 	identities []store.Identity
 	blocked    []store.Identity
 	tokens     []store.Token
-	usage      []store.UsageSum
 	jobs       []schedule.Job
 	audit      []store.AuditRecord
 	names      map[string]string
-	// newToken is shown this once.
-	newToken people.NewToken
 }
 
 func (c *Console) peoplePage(r request) (templ.Component, error) {
-	return c.people(r, people.NewToken{})
-}
-
-func (c *Console) people(r request, newToken people.NewToken) (templ.Component, error) {
 	ctx, s := r.Context(), c.options.Store
-	p := peopleView{newToken: newToken}
-	errs := make([]error, 6)
+	var p peopleView
+	errs := make([]error, 5)
 	p.waiting, errs[0] = s.Pairings(ctx)
 	p.identities, errs[1] = c.options.People.List(ctx)
 	p.tokens, errs[2] = s.Tokens(ctx)
-	p.usage, errs[3] = s.Usage(ctx, store.UsageQuery{Days: daysPlotted, By: "person"})
-	p.jobs, errs[4] = c.options.Schedules.Jobs(ctx, "")
-	p.audit, errs[5] = s.Audit(ctx, store.AuditQuery{Limit: 100})
+	p.jobs, errs[3] = c.options.Schedules.Jobs(ctx, "")
+	p.audit, errs[4] = s.Audit(ctx, store.AuditQuery{Limit: 100})
 	p.names = names(p.identities)
 	p.blocked = slices.DeleteFunc(slices.Clone(p.identities), func(k store.Identity) bool { return !k.Blocked })
 	p.identities = slices.DeleteFunc(p.identities, func(k store.Identity) bool { return k.Bot == "" || k.Blocked })
@@ -46,7 +38,29 @@ func (c *Console) people(r request, newToken people.NewToken) (templ.Component, 
 	return peoplePage(r, p), errors.Join(errs...)
 }
 
-func (c *Console) changePeople(r request) (_ templ.Component, err error) {
+// verdict says what came of the policy's decision on a call.
+func verdict(a store.AuditRecord) string {
+	switch decision := toolcenter.Decision(a.Decision); {
+	case a.Outcome == "refused", decision == toolcenter.Deny:
+		return "denied"
+	case decision == toolcenter.Allow:
+		return "allowed"
+	case a.Approver == "":
+		return "not asked"
+	case decision == toolcenter.Confirm:
+		return "confirmed"
+	}
+	return "approved"
+}
+
+func (c *Console) changePeople(r request) (templ.Component, error) {
+	if r.field("action") == "token" {
+		return c.createToken(r)
+	}
+	return r.done("/people", c.withdraw(r.Context(), func() error { return c.changePerson(r) }))
+}
+
+func (c *Console) changePerson(r request) (err error) {
 	ctx, id, role := r.Context(), r.field("id"), r.field("role")
 	switch r.field("action") {
 	case "approve":
@@ -63,16 +77,21 @@ func (c *Console) changePeople(r request) (_ templ.Component, err error) {
 		err = c.options.People.RevokeToken(ctx, id)
 	case "unschedule":
 		err = c.options.Schedules.Remove(ctx, id)
-	case "token":
-		parsed, err := people.ParseRole(role)
-		if err != nil {
-			return nil, err
-		}
-		token, err := c.options.People.CreateToken(ctx, id, parsed, nil)
-		if err != nil {
-			return nil, err
-		}
-		return c.people(r, token)
+	default:
+		err = r.refuse("There is no action %q.", "没有操作 %q。", r.field("action"))
 	}
-	return r.done("/people?saved", err)
+	return err
+}
+
+func (c *Console) createToken(r request) (templ.Component, error) {
+	ctx, name := r.Context(), r.field("id")
+	if r.field("person") == "" && c.options.People.WasToken(ctx, name) {
+		return r.report(samePersonQuestion(name))
+	}
+	secret, err := c.options.Operations.CreateToken(ctx, name, r.field("role"), r.field("person") == "new")
+	if err != nil {
+		return nil, err
+	}
+	r.w.Header().Set("Parley-Next", "/people")
+	return r.report(newToken(name, secret))
 }

@@ -2,53 +2,17 @@ package web
 
 import (
 	"cmp"
-	"crypto/rand"
-	"maps"
+	"context"
+	"errors"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/toolcenter"
 )
-
-const (
-	linkLifetime  = time.Hour
-	visitLifetime = 30 * 24 * time.Hour
-	maxVisits     = 1000
-)
-
-// A visit is a sign-in, or a link that leads to one. With no token it is the operator's.
-type visit struct {
-	token   string
-	expires time.Time
-}
-
-// remember stores a visit under a new secret, making room if need be.
-func (c *Console) remember(in map[string]visit, token string, lifetime time.Duration) string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	maps.DeleteFunc(in, func(_ string, v visit) bool { return time.Now().After(v.expires) || len(in) >= maxVisits })
-	secret := strings.ToLower(rand.Text())
-	in[secret] = visit{token, time.Now().Add(lifetime)}
-	return secret
-}
-
-func (c *Console) recall(in map[string]visit, secret string, spend bool) (visit, bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	v := in[secret]
-	if spend {
-		delete(in, secret)
-	}
-	return v, time.Now().Before(v.expires)
-}
-
-// Link returns an address that signs the operator in, once and within an hour.
-func (c *Console) Link() string {
-	settings := c.options.Admin.Config().Connectors.Web
-	return cmp.Or(settings.PublicURL, settings.URL()) + "/login?code=" + c.remember(c.links, "", linkLifetime)
-}
 
 // cookie is named for the port, since browsers share cookies between a host's ports.
 func (c *Console) cookie(value string, maxAge time.Duration) *http.Cookie {
@@ -57,58 +21,115 @@ func (c *Console) cookie(value string, maxAge time.Duration) *http.Cookie {
 		HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: strings.HasPrefix(settings.PublicURL, "https:")}
 }
 
-func (c *Console) cookieIn(r *http.Request) string {
-	if cookie, err := r.Cookie(c.cookie("", 0).Name); err == nil {
-		return cookie.Value
-	}
-	return ""
+// nextCookie remembers the page that someone wanted, for a sign-in that comes by a link.
+func (c *Console) nextCookie(path string, maxAge time.Duration) *http.Cookie {
+	cookie := c.cookie(url.QueryEscape(path), maxAge)
+	cookie.Name += "_next"
+	return cookie
 }
 
-// identify checks the token behind a visit each time, so that revoking it ends the visit.
-func (c *Console) identify(r *http.Request) (caller toolcenter.Caller, ok bool) {
-	var err error
-	token, isBearer := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
-	switch v, visiting := c.recall(c.visits, c.cookieIn(r), false); {
-	case isBearer:
-		caller, err = c.options.People.Authenticate(r.Context(), token)
-	case visiting && v.token != "":
-		caller, err = c.options.People.Authenticate(r.Context(), v.token)
-	case visiting:
-		caller, err = c.options.People.Local(r.Context())
-	case c.options.Admin.Config().Connectors.Web.Auth == "none":
-		caller, err = c.options.People.Anonymous(r.Context())
+func valueOf(r *http.Request, like *http.Cookie) string {
+	cookie, err := r.Cookie(like.Name)
+	if err != nil {
+		return ""
 	}
-	caller.Channel, caller.Present = channel, true
-	caller.Language, _, _ = strings.Cut(r.Header.Get("Accept-Language"), ",")
+	value, _ := url.QueryUnescape(cookie.Value) // a spoilt one is none
+	return value
+}
+
+// ownPath returns a path on this site, or else the first page.
+func ownPath(path string) string {
+	u, err := url.Parse(path)
+	if err != nil || u.Host != "" || !strings.HasPrefix(path, "/") || strings.HasPrefix(path, "//") || strings.Contains(path, `\`) {
+		return "/"
+	}
+	return path
+}
+
+// Link returns an address that signs the operator in, once and within an hour.
+func (c *Console) Link() string {
+	var code string
+	ctx := context.Background()
+	err := c.withdraw(ctx, func() (err error) {
+		code, err = c.options.People.NewLink(ctx)
+		return err
+	})
+	if err != nil {
+		c.options.Logger.Error("a sign-in link could not be stored, and will not work", "err", err)
+	}
+	settings := c.options.Admin.Config().Connectors.Web
+	return cmp.Or(settings.PublicURL, settings.URL()) + "/login?code=" + code
+}
+
+// identify checks what is behind a visit each time, so that revoking it ends the visit.
+func (c *Console) identify(r *http.Request) (caller toolcenter.Caller, ok bool) {
+	ctx, directory := r.Context(), c.options.People
+	err := people.ErrNoVisit
+	if token, isBearer := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); isBearer {
+		caller, err = directory.Authenticate(ctx, token)
+	} else if secret := valueOf(r, c.cookie("", 0)); secret != "" {
+		caller, err = directory.Visitor(ctx, secret)
+	}
+	if errors.Is(err, people.ErrNoVisit) && c.options.Admin.Config().Connectors.Web.Auth == "none" {
+		caller, err = directory.Anonymous(ctx)
+	}
+	caller.Channel = channel
+	caller.Present = true
+	caller.Language = language(ctx)
 	return caller, err == nil && caller.Role != ""
 }
 
+func (c *Console) askToSignIn(r request) {
+	var next string
+	if r.Method == http.MethodGet && !r.byScript() && r.URL.Path != "/events" {
+		next = r.URL.RequestURI()
+		http.SetCookie(r.w, c.nextCookie(next, time.Hour))
+	}
+	c.render(r, http.StatusUnauthorized, loginPage(next, ""))
+}
+
 func (c *Console) login(w http.ResponseWriter, r *http.Request) {
-	token, problem := "", ""
-	switch code := r.URL.Query().Get("code"); {
-	case r.Method == http.MethodPost:
-		token = r.PostFormValue("token")
-		if _, err := c.options.People.Authenticate(r.Context(), token); err != nil {
-			problem = "That token is unknown or revoked."
-		}
-	case code == "" || r.Method != http.MethodGet:
-		c.render(request{Request: r, w: w}, http.StatusOK, loginPage(""))
-		return
-	default:
-		if _, ok := c.recall(c.links, code, true); !ok {
-			problem = "That link has been used or has expired."
-		}
-	}
-	if problem != "" {
-		c.render(request{Request: r, w: w}, http.StatusUnauthorized, loginPage(problem))
+	ctx := r.Context()
+	next := cmp.Or(r.FormValue("next"), valueOf(r, c.nextCookie("", 0)))
+	code := r.URL.Query().Get("code")
+	if r.Method != http.MethodPost && (code == "" || r.Method != http.MethodGet) {
+		c.render(request{Request: r, w: w}, http.StatusOK, loginPage(next, ""))
 		return
 	}
-	http.SetCookie(w, c.cookie(c.remember(c.visits, token, visitLifetime), visitLifetime))
-	http.Redirect(w, r, "/", http.StatusSeeOther)
+	var secret string
+	err := c.withdraw(ctx, func() (err error) {
+		if r.Method == http.MethodPost {
+			secret, err = c.options.People.VisitByToken(ctx, r.PostFormValue("token"))
+		} else {
+			secret, err = c.options.People.VisitByLink(ctx, code)
+		}
+		return err
+	})
+	if err != nil {
+		c.render(request{Request: r, w: w}, http.StatusUnauthorized, loginPage(next, c.whyRefused(ctx, err)))
+		return
+	}
+	http.SetCookie(w, c.cookie(secret, people.VisitLifetime))
+	http.SetCookie(w, c.nextCookie("", -time.Second))
+	http.Redirect(w, r, ownPath(next), http.StatusSeeOther)
+}
+
+func (c *Console) whyRefused(ctx context.Context, err error) string {
+	switch {
+	case errors.Is(err, people.ErrBadToken):
+		return t(ctx, "That token is unknown or revoked.", "令牌不存在或已被撤销。")
+	case errors.Is(err, people.ErrNoVisit):
+		return t(ctx, "That link has been used or has expired.", "该链接已被使用或已过期。")
+	}
+	c.options.Logger.Error("a sign-in failed", "err", err)
+	return t(ctx, "The sign-in failed; the server's log says why.", "登录失败，原因见服务器日志。")
 }
 
 func (c *Console) logout(w http.ResponseWriter, r *http.Request) {
-	c.recall(c.visits, c.cookieIn(r), true)
+	err := c.withdraw(r.Context(), func() error { return c.options.People.EndVisit(r.Context(), valueOf(r, c.cookie("", 0))) })
+	if err != nil {
+		c.options.Logger.Error("a visit could not be ended", "err", err)
+	}
 	http.SetCookie(w, c.cookie("", -time.Second))
 	http.Redirect(w, r, "/login", http.StatusSeeOther)
 }

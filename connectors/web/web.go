@@ -1,5 +1,6 @@
 // Package web is the console: a chat for everyone who is let in, and the
-// operator's pages for owners. Pages are rendered here, and load nothing from elsewhere.
+// operator's pages for owners. Pages are rendered here, and load nothing from
+// elsewhere. One event stream names what has changed, and a page then fetches itself again.
 package web
 
 //go:generate go run github.com/a-h/templ/cmd/templ@v0.3.1118 generate
@@ -7,26 +8,23 @@ package web
 import (
 	"context"
 	"embed"
-	"errors"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
-
-	"github.com/a-h/templ"
 
 	"github.com/parley/parley/agent"
 	"github.com/parley/parley/connectors"
+	"github.com/parley/parley/connectors/platforms"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/health"
 	"github.com/parley/parley/internal/history"
 	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/internal/transport/listen"
-	"github.com/parley/parley/toolcenter"
 	"github.com/parley/parley/toolcenter/mcpclient"
 	"github.com/parley/parley/toolcenter/schedule"
 	"github.com/parley/parley/toolcenter/skills"
@@ -50,9 +48,22 @@ type Admin interface {
 	SettlePairing(ctx context.Context, code, role string) error
 }
 
+// Operations are what the console does beyond [Admin]. An entry is JSON as a config file has it.
+type Operations interface {
+	// ConfigProblem says why a file is not in force, if it is not.
+	ConfigProblem(file string) string
+	CreateToken(ctx context.Context, name, role string, newPerson bool) (secret string, err error)
+	DeleteSession(ctx context.Context, name string) error
+	// TryModel, TryBot and TryServer check an entry and save nothing.
+	TryModel(ctx context.Context, name string, entry json.RawMessage) error
+	TryBot(ctx context.Context, platform string, entry json.RawMessage) (platforms.Report, error)
+	TryServer(ctx context.Context, name string, entry json.RawMessage) (mcpclient.Status, error)
+}
+
 // Options are a [Console]'s parts.
 type Options struct {
 	Admin      Admin
+	Operations Operations
 	Agent      *agent.Agent
 	People     *people.People
 	Store      *store.Store
@@ -73,35 +84,31 @@ type Options struct {
 	Withdraw func(ctx context.Context, change func() error) error
 }
 
-// A Console holds who is signed in. It outlives any one listener.
+// A Console serves the pages. It outlives any one listener.
 type Console struct {
 	options Options
-
-	mu      sync.Mutex
-	links   map[string]visit
-	visits  map[string]visit
-	turning map[string]*liveChat // by conversation
+	live    liveChats
 }
 
 // New returns a console that is not yet listening.
-func New(o Options) *Console {
-	return &Console{options: o, links: map[string]visit{}, visits: map[string]visit{}, turning: map[string]*liveChat{}}
-}
-
-// A request is a signed-in person's.
-type request struct {
-	*http.Request
-	w      http.ResponseWriter
-	caller toolcenter.Caller
-}
-
-func (r request) owner() bool { return r.caller.Role == toolcenter.Owner }
-
-// A handler returns the page to show, if it has not answered by itself.
-type handler func(request) (templ.Component, error)
+func New(o Options) *Console { return &Console{options: o, live: newLiveChats()} }
 
 // Serve answers on l until ctx ends.
 func (c *Console) Serve(ctx context.Context, l net.Listener, settings config.Web) error {
+	var work sync.WaitGroup
+	defer work.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	work.Go(func() { c.dropErasedReplies(ctx) })
+
+	protection := http.NewCrossOriginProtection()
+	if settings.PublicURL != "" {
+		_ = protection.AddTrustedOrigin(settings.PublicURL) // one with a path is covered by the browser's own header
+	}
+	return listen.Serve(ctx, l, listen.Guard(settings.Listener, protection.Handler(c.harden(c.routes()))))
+}
+
+func (c *Console) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /static/", http.FileServerFS(static))
 	mux.Handle("GET "+config.FeishuCallbackPath, c.options.FeishuCallback)
@@ -113,38 +120,36 @@ func (c *Console) Serve(ctx context.Context, l net.Listener, settings config.Web
 	mux.HandleFunc("GET /metrics", c.metrics)
 	mux.HandleFunc("/login", c.login)
 	mux.HandleFunc("POST /logout", c.logout)
+	mux.HandleFunc("POST /language", c.switchLanguage)
 	for pattern, h := range map[string]handler{
-		"GET /chat": c.chatPage, "GET /events": c.events, "POST /chat/send": c.send, "POST /chat/command": c.command, "GET /chat/file": c.file,
+		"GET /events": c.events,
+		"GET /chat":   c.chatPage, "GET /chat/thread": c.thread, "POST /chat/send": c.send, "POST /chat/command": c.command, "GET /chat/file": c.file,
+		"GET /chat/new": c.newChat, "GET /chats": c.chatsPage, "POST /chats": c.changeChat,
+		"GET /notes": c.notesPage, "POST /notes": c.deleteNote,
+		"GET /schedules": c.schedulesPage, "POST /schedules": c.changeSchedule,
+		"GET /usage": c.usagePage,
 	} {
 		mux.Handle(pattern, c.signedIn(false, h))
 	}
 	for pattern, h := range map[string]handler{
 		"GET /{$}": c.overview, "POST /connectors": c.switchConnector, "POST /model": c.setModel,
+		"GET /models": c.modelsPage, "POST /models": c.changeModel, "GET /bots": c.botsPage, "POST /bots": c.changeBot,
 		"GET /servers": c.serversPage, "POST /servers": c.addServer, "GET /server": c.serverPage, "POST /server": c.changeServer,
 		"GET /assistants": c.assistantsPage, "POST /assistants": c.saveAssistant,
 		"GET /conversations": c.conversationsPage, "GET /conversation": c.conversationPage, "GET /conversation/export": c.export,
-		"GET /people": c.peoplePage, "POST /people": c.withdrawing(c.changePeople),
+		"GET /people": c.peoplePage, "POST /people": c.changePeople,
 	} {
 		mux.Handle(pattern, c.signedIn(true, h))
 	}
-	protection := http.NewCrossOriginProtection()
-	if settings.PublicURL != "" {
-		_ = protection.AddTrustedOrigin(settings.PublicURL) // one with a path is covered by the browser's own header
-	}
-	return listen.Serve(ctx, l, listen.Guard(settings.Listener, protection.Handler(c.harden(mux))))
+	return mux
 }
 
-func (c *Console) withdrawing(h handler) handler {
+// withdraw runs a change that may take away access, and so must work on a full disk.
+func (c *Console) withdraw(ctx context.Context, change func() error) error {
 	if c.options.Withdraw == nil {
-		return h
+		return change()
 	}
-	return func(r request) (page templ.Component, err error) {
-		err = c.options.Withdraw(r.Context(), func() (err error) {
-			page, err = h(r)
-			return err
-		})
-		return page, err
-	}
+	return c.options.Withdraw(ctx, change)
 }
 
 func (c *Console) harden(next http.Handler) http.Handler {
@@ -155,12 +160,8 @@ func (c *Console) harden(next http.Handler) http.Handler {
 		h.Set("X-Content-Type-Options", "nosniff")
 		h.Set("Referrer-Policy", "same-origin")
 		h.Set("Cache-Control", "no-store")
-		limits := c.options.Agent.Limits()
-		if r.URL.Path == "/chat/send" {
-			limits.RequestBytes += limits.AttachmentBytes
-		}
-		r.Body = http.MaxBytesReader(w, r.Body, int64(limits.RequestBytes))
-		next.ServeHTTP(w, r)
+		r.Body = http.MaxBytesReader(w, r.Body, c.bodyLimit(r))
+		next.ServeHTTP(w, r.WithContext(withLanguage(r)))
 	})
 }
 
@@ -179,66 +180,4 @@ func (c *Console) metrics(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	c.options.Metrics.ServeHTTP(w, r)
-}
-
-func (c *Console) signedIn(ownersOnly bool, h handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		caller, ok := c.identify(req)
-		r := request{req, w, caller}
-		switch {
-		case !ok:
-			c.render(r, http.StatusUnauthorized, loginPage(""))
-		case ownersOnly && !r.owner() && req.URL.Path == "/":
-			http.Redirect(w, req, "/chat", http.StatusSeeOther)
-		case ownersOnly && !r.owner():
-			c.render(r, http.StatusForbidden, problemPage(r, "This page is for owners."))
-		default:
-			var page templ.Component
-			err := req.ParseForm()
-			if err == nil {
-				page, err = h(r)
-			}
-			if err != nil {
-				c.fail(r, err)
-			} else if page != nil {
-				c.render(r, http.StatusOK, page)
-			}
-		}
-	})
-}
-
-// fail answers a script with the bare words, which it shows beside what was typed.
-func (c *Console) fail(r request, err error) {
-	status, problem := http.StatusBadRequest, c.options.Redact(err.Error())
-	if errors.Is(err, config.ErrChanged) {
-		status = http.StatusConflict
-	} else if errors.As(err, new(*http.MaxBytesError)) {
-		status, problem = http.StatusRequestEntityTooLarge, "That is over the size limit (limits.requestBytes, and limits.attachmentBytes for files)."
-	}
-	if r.Method == http.MethodPost && !strings.Contains(r.Header.Get("Accept"), "text/html") {
-		http.Error(r.w, problem, status)
-		return
-	}
-	c.render(r, status, problemPage(r, problem))
-}
-
-func (c *Console) render(r request, status int, page templ.Component) {
-	r.w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	r.w.WriteHeader(status)
-	if err := page.Render(r.Context(), r.w); err != nil && r.Context().Err() == nil {
-		c.options.Logger.Warn("a page could not be sent", "err", err)
-	}
-}
-
-// done ends a form's handler by leading to a page.
-func (r request) done(path string, err error) (templ.Component, error) {
-	if err == nil {
-		http.Redirect(r.w, r.Request, path, http.StatusSeeOther)
-	}
-	return nil, err
-}
-
-// field returns a form's value without the spaces that pasting adds.
-func (r request) field(name string) string {
-	return strings.TrimSpace(strings.ReplaceAll(r.FormValue(name), "\r\n", "\n"))
 }

@@ -58,6 +58,14 @@ func (m Monitor) ModelCalled(name string, err error) {
 	}
 }
 
+// modelChecked is ModelCalled for a check, whose failure is only words.
+func (m Monitor) modelChecked(name string, err error) {
+	if err != nil {
+		err = &model.Error{Message: err.Error()}
+	}
+	m.ModelCalled(name, err)
+}
+
 // SendDelayed keeps why a bot's send must be tried again.
 func (m Monitor) SendDelayed(bot string, err error) {
 	kind := health.Unavailable

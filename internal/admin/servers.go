@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -77,6 +78,8 @@ type NewServers struct {
 	JSON         []byte
 	Replace      bool
 	Version      string
+	// fromForm means that no flag can be given, and that a form which was partly taken may come again.
+	fromForm bool
 }
 
 // Added says which entries were taken, and why the others were not.
@@ -93,13 +96,18 @@ func (s Servers) addServers(in NewServers) (added Added, err error) {
 	err = s.Config.Edit(config.MCPFile, in.Version, func(doc *config.Document) error {
 		for _, name := range slices.Sorted(maps.Keys(entries)) {
 			entry, _, err := config.ParseEntry(name, entries[name])
+			saved := doc.Get(doc.ServerPath(name)...)
 			switch {
 			case err != nil && !strings.Contains(string(entries[name]), "${"): // it may be valid once expanded
 			case strings.TrimSpace(name) == "":
 				err = errors.New("the server needs a name")
 			case config.PointsAtUs(entry.URL, s.Config.Load().Connectors):
 				err = fmt.Errorf("%s is Parley's own MCP server, and using it would make a loop", name)
-			case doc.Get(doc.ServerPath(name)...) != nil && !in.Replace:
+			case saved != nil && !in.Replace && in.fromForm:
+				if !bytes.Equal(saved, entries[name]) {
+					err = fmt.Errorf("there is a server named %s already; choose another name, or change that one on its own page", name)
+				}
+			case saved != nil && !in.Replace:
 				err = fmt.Errorf("%s is in mcp.json already; remove it first, or use --replace", name)
 			default:
 				err = config.Set(doc, entries[name], doc.ServerPath(name)...)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -88,6 +89,24 @@ func (s Setup) try(file, format string, entry any) (config.Config, error) {
 func (s Setup) resolveModel(choice ModelChoice) (config.Model, error) {
 	c, err := s.try(config.AgentFile, `{"models": {"main": %s}}`, choice)
 	return c.Agent.Models["main"], err
+}
+
+// tryModel checks an entry. If it is the model as saved, the outcome is that model's health.
+func (s Setup) tryModel(ctx context.Context, name string, entry json.RawMessage, monitor Monitor) error {
+	saved := s.Config.Load().Agent.Models[name]
+	m := saved
+	if entry != nil { // the environment's has none
+		c, err := s.try(config.AgentFile, `{"models": {"main": %s}}`, entry)
+		if err != nil {
+			return err
+		}
+		m = c.Agent.Models["main"]
+	}
+	err := s.Prober.checkModel(ctx, m)
+	if reflect.DeepEqual(m, saved) && ctx.Err() == nil {
+		monitor.modelChecked(name, err)
+	}
+	return err
 }
 
 // savedBaseURL returns the main model's base URL as the file has it, if that model has this provider.

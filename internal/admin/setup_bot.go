@@ -4,12 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/parley/parley/connectors/platforms"
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/config"
 )
 
@@ -35,23 +35,18 @@ func botPath(doc *config.Document, kind string) []string {
 }
 
 func (s Setup) setBot(ctx context.Context, choice BotChoice) (ready BotReady, err error) {
-	i := slices.IndexFunc(platforms.Table, func(row platforms.Row) bool { return row.Name == choice.Platform })
-	if i < 0 {
-		return ready, fmt.Errorf("the running Parley knows no platform %q; restart it", choice.Platform)
-	}
-	row := platforms.Table[i]
-	entry := s.botEntry(row, choice)
-	c, err := s.try(config.ConnectorsFile, `{"`+row.Name+`": %s}`, entry)
+	row, err := platforms.Named(choice.Platform)
 	if err != nil {
 		return ready, err
 	}
-	bots := row.Bots(c.Connectors)
-	if len(bots) == 0 {
-		return ready, errors.New(row.Setup.Empty)
+	entry := s.botEntry(row, choice)
+	bot, err := s.resolveBot(row.Name, json.RawMessage(text.JSON(entry)))
+	if err != nil {
+		return ready, err
 	}
-	ready.Name = strings.TrimPrefix(bots[0].Name(), row.Name+":")
+	ready.Name = strings.TrimPrefix(bot.Name(), row.Name+":")
 	if choice.Owner == nil {
-		report, err := s.Platforms.Check(ctx, bots[0])
+		report, err := s.Platforms.Check(ctx, bot)
 		if err != nil {
 			return ready, err
 		}
@@ -62,6 +57,26 @@ func (s Setup) setBot(ctx context.Context, choice BotChoice) (ready BotReady, er
 	}
 	ready.OwnerCode, err = s.People.OwnerCode(ctx)
 	return ready, err
+}
+
+// resolveBot reads an entry as the config would.
+func (s Setup) resolveBot(platform string, entry json.RawMessage) (config.Bot, error) {
+	row, err := platforms.Named(platform)
+	if err != nil {
+		return nil, err
+	}
+	c, err := s.try(config.ConnectorsFile, `{"`+row.Name+`": %s}`, entry)
+	if err != nil {
+		return nil, err
+	}
+	bots := row.Bots(c.Connectors)
+	if len(bots) == 0 {
+		return nil, errors.New(row.Setup.Empty)
+	}
+	if problem := bots[0].Shared().Problem; problem != "" {
+		return nil, errors.New(problem)
+	}
+	return bots[0], nil
 }
 
 // botEntry returns the keys to write. An optional one that was not given keeps its saved value.

@@ -25,21 +25,23 @@ func (a *App) openAdmin(monitor admin.Monitor) {
 	prober := admin.Prober{NewProvider: a.newProvider, Redactor: &a.redactor}
 	setup := admin.Setup{Config: a.config, Prober: prober, Platforms: a.platforms, People: a.people}
 	servers := admin.Servers{Config: a.config, Manager: a.servers}
+	eraser := admin.Eraser{Store: a.store, People: a.people, History: a.history, Agent: a.agent,
+		Scheduler: a.scheduler, Servers: a.servers, Workspaces: a.workspaces}
+	forConsole := admin.Console{Live: a.config, Policy: a.policy(), Monitor: monitor, Servers: servers, Setup: setup, Access: a.access(), Eraser: eraser}
 	a.console = web.New(web.Options{
-		Admin: admin.Console{Live: a.config, Policy: a.policy(), Monitor: monitor, Servers: servers, Setup: setup, Access: a.access()},
+		Admin: forConsole, Operations: forConsole,
 		Agent: a.agent, People: a.people, Store: a.store, History: a.history,
 		Servers: a.servers, Schedules: a.scheduler, Skills: a.skills, Workspaces: a.workspaces,
 		Redact: a.redactor.Redact, Logger: a.logger, Metrics: a.metrics, FeishuCallback: a.platforms.Callback(config.FeishuPlatform),
 		Hooks: a.poster, Troubles: monitor.Troubles, Withdraw: a.disk.Withdraw})
 	a.admin = admin.Operations{
-		Overview: admin.Overview{Dir: a.options.Dir, Config: a.config, Monitor: monitor, Policy: a.policy(), Skills: a.skills, Knowledge: a.knowledge, Agent: a.agent, People: a.people},
-		SignIn:   admin.SignIn{Config: a.config, Serving: a.serving.Load, NewLink: a.console.Link},
-		Terminal: admin.Terminal{Agent: a.agent, Config: a.config, People: a.people, History: a.history, Workspaces: a.workspaces, Stopped: a.ctx.Done()},
-		Access:   a.access(),
-		Accounts: admin.Accounts{Store: a.store, People: a.people},
-		Sessions: admin.Sessions{History: a.history, People: a.people},
-		Eraser: admin.Eraser{Store: a.store, People: a.people, History: a.history, Agent: a.agent,
-			Scheduler: a.scheduler, Servers: a.servers, Workspaces: a.workspaces},
+		Overview:  admin.Overview{Dir: a.options.Dir, Config: a.config, Monitor: monitor, Policy: a.policy(), Skills: a.skills, Knowledge: a.knowledge, Agent: a.agent, People: a.people},
+		SignIn:    admin.SignIn{Config: a.config, Serving: a.serving.Load, NewLink: a.console.Link},
+		Terminal:  admin.Terminal{Agent: a.agent, Config: a.config, People: a.people, History: a.history, Workspaces: a.workspaces, Stopped: a.ctx.Done()},
+		Access:    a.access(),
+		Accounts:  admin.Accounts{Store: a.store, People: a.people},
+		Sessions:  admin.Sessions{History: a.history, People: a.people},
+		Eraser:    eraser,
 		Schedules: admin.Schedules{Scheduler: a.scheduler, People: a.people},
 		Notes:     admin.Notes{Memory: a.host.Memory, People: a.people},
 		Servers:   servers,

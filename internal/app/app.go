@@ -124,7 +124,7 @@ func Open(ctx context.Context, o Options, patience time.Duration) (_ *App, err e
 		}
 	}()
 	a.config, err = config.Open(config.LiveOptions{Dir: a.path("config"), Env: o.Env, Redactor: &a.redactor, Logger: a.logger,
-		Reloading: func() { a.skills.Reload() }, Apply: a.apply})
+		Reloading: func() { a.skills.Reload() }, Apply: a.apply, Reloaded: func() { a.store.Notices().Post("config") }})
 	if err != nil {
 		return nil, err
 	}

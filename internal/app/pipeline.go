@@ -23,7 +23,7 @@ import (
 
 func (a *App) startPipeline(ctx context.Context) (err error) {
 	a.openChildren()
-	a.supervisor = connectors.NewSupervisor(connectors.SupervisorOptions{Logger: a.logger})
+	a.supervisor = connectors.NewSupervisor(connectors.SupervisorOptions{Logger: a.logger, Changed: func() { a.store.Notices().Post("connectors") }})
 	monitor := admin.Monitor{Config: a.config, Store: a.store, Supervisor: a.supervisor, Redactor: &a.redactor, Serving: a.serving.Load}
 	a.hub = connectors.NewHub(connectors.HubOptions{Store: a.store, Leftovers: a.store, GroupLines: a.store, People: a.people, Workspaces: a.workspaces, Logger: a.logger,
 		Delayed: monitor.SendDelayed, Undelivered: func(key string, err error) {
@@ -54,8 +54,9 @@ func (a *App) startPipeline(ctx context.Context) (err error) {
 		Logger: a.logger, Redact: a.redactor.Redact,
 		Prepare: a.servers.Prepare, Zone: a.host.Zone,
 		Commands: commands, Notes: a.host.Notes, Conversations: a.history.List, Instructions: a.instructions, Finished: a.turnFinished,
-		Called: monitor.ModelCalled,
-		Spent:  func(model string, u sessions.Usage) { a.metrics.Tokens(model, u) },
+		Called:  monitor.ModelCalled,
+		Observe: func(m agent.Message, e agent.Event) { a.console.Observe(m, e) },
+		Spent:   func(model string, u sessions.Usage) { a.metrics.Tokens(model, u) },
 	}, a.agentSettings())
 	if err != nil {
 		return err

@@ -34,9 +34,13 @@ func ChannelNamed(name string) (Channel, error) {
 			return c, nil
 		}
 	}
-	var names []string
+	return Channel{}, fmt.Errorf("there is no channel %q; use one of %s", name, strings.Join(ChannelNames(), ", "))
+}
+
+// ChannelNames lists the channels.
+func ChannelNames() (names []string) {
 	for _, c := range channels {
 		names = append(names, c.Name)
 	}
-	return Channel{}, fmt.Errorf("there is no channel %q; use one of %s", name, strings.Join(names, ", "))
+	return names
 }

@@ -40,6 +40,11 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("%s: line %d, column %d: %s", e.File, e.Line, e.Column, e.Problem)
 }
 
+var place = regexp.MustCompile(`^.*?: line \d+, column \d+: `)
+
+// WithoutPlace cuts the file, line and column from the text of an [Error].
+func WithoutPlace(problem string) string { return place.ReplaceAllString(problem, "") }
+
 // A section is a struct that takes part in its own decoding. Both are optional.
 type (
 	// defaulter fills in defaults before the file's keys are read.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tailscale/hujson"
@@ -76,11 +77,32 @@ func (doc *Document) Get(path ...string) json.RawMessage {
 	return v.Pack()
 }
 
-// Remove deletes a key, and reports whether it was there.
+// VersionOf identifies the value at a path, so that an edit of it is refused only if that has changed.
+func (doc *Document) VersionOf(path ...string) string { return version(doc.Get(path...)) }
+
+// Append adds an empty object to the list at a path, and returns the path to
+// that. A single object there becomes the list's first.
+func (doc *Document) Append(path ...string) []string {
+	found := doc.find(path)
+	list, isList := found.Value.(*hujson.Array)
+	if !isList {
+		list = &hujson.Array{Elements: []hujson.Value{{Value: found.Value}}}
+		found.Value = list
+	}
+	list.Elements = append(list.Elements, hujson.Value{BeforeExtra: hujson.Extra(" "), Value: &hujson.Object{}})
+	return append(slices.Clip(path), strconv.Itoa(len(list.Elements)-1))
+}
+
+// Remove deletes a key or an item of a list, and reports whether it was there.
 func (doc *Document) Remove(path ...string) bool {
 	parent := doc.find(path[:len(path)-1])
 	if parent == nil {
 		return false
+	}
+	if list, ok := parent.Value.(*hujson.Array); ok && doc.find(path) != nil {
+		i, _ := strconv.Atoi(path[len(path)-1]) // or it would not have been found
+		list.Elements = slices.Delete(list.Elements, i, i+1)
+		return true
 	}
 	object, ok := parent.Value.(*hujson.Object)
 	if !ok {

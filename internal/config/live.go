@@ -22,6 +22,8 @@ type LiveOptions struct {
 	// that changed something. They may call [Live.Load], but nothing that waits for a reload.
 	Reloading func()
 	Apply     func(changed ...string)
+	// Reloaded, if set, is called at the end of each reload, since a problem may be new too.
+	Reloaded func()
 }
 
 // Live is the config in force. It follows the files, and keeps the last good
@@ -138,6 +140,9 @@ func (l *Live) Reload() {
 	}
 	for _, name := range changed {
 		l.options.Logger.Info("config applied", "file", name)
+	}
+	if l.options.Reloaded != nil {
+		l.options.Reloaded()
 	}
 }
 

@@ -34,17 +34,22 @@ func (c *Config) Warnings(configDir string) (warnings []string) {
 // MissingAssistants lists the bots that name an assistant which is not there.
 func (c *Config) MissingAssistants() (problems []string) {
 	for bot, chat := range c.Connectors.Bots {
-		names := []string{chat.Assistant}
-		for _, override := range chat.Chats {
-			names = append(names, override.Assistant)
-		}
-		for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		for _, name := range chat.Assistants() {
 			if _, ok := c.Agent.Assistants[name]; !ok && name != "" {
 				problems = append(problems, "connectors.json: "+bot+" names the assistant "+name+", which agent.json lacks; messages for it are refused")
 			}
 		}
 	}
 	return problems
+}
+
+// Assistants lists those that a bot names, for itself or for a chat.
+func (c Chat) Assistants() []string {
+	names := []string{c.Assistant}
+	for _, override := range c.Chats {
+		names = append(names, override.Assistant)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
 // PromptPaths resolves an assistant's prompt files against the config folder.

@@ -35,11 +35,14 @@ func newCode(length int) string {
 }
 
 // RequestPairing returns the code to tell a stranger, and whether it is new.
-// The code is empty when they are blocked, were told lately or too many are waiting.
+// The code is empty when they are blocked, were denied or told lately or too many are waiting.
 func (p *People) RequestPairing(ctx context.Context, c toolcenter.Caller) (code string, isNew bool, err error) {
 	p.changing.Lock()
 	defer p.changing.Unlock()
 	if known, err := p.lookup(ctx, c.Identity); err != nil || known.Blocked {
+		return "", false, err
+	}
+	if denied, err := p.store.PairingDenied(ctx, c.Identity); err != nil || denied {
 		return "", false, err
 	}
 	waiting, err := p.store.Pairings(ctx)
@@ -78,10 +81,8 @@ func (p *People) SettlePairing(ctx context.Context, code string, role toolcenter
 	}
 	c := PrivateChat(waiting[i].Bot, userOf(waiting[i].Identity))
 	c.Name, c.Language, c.Role = waiting[i].Name, waiting[i].Language, role
-	if role == "" { // the request stays until it expires, so asking again bothers nobody
-		waiting[i].Code = newCode(8)
-		p.lastTold[waiting[i].Code] = waiting[i].Expires.Unix()
-		return c, p.store.AddPairing(ctx, waiting[i])
+	if role == "" {
+		return c, p.store.DenyPairing(ctx, waiting[i].Code)
 	}
 	return c, p.grant(ctx, c)
 }

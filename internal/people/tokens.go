@@ -72,13 +72,20 @@ func (p *People) CreateToken(ctx context.Context, name string, role toolcenter.R
 		return NewToken{}, err
 	}
 	secret := "parley_" + strings.ToLower(rand.Text())
-	hash := sha256.Sum256([]byte(secret))
-	created, err := p.store.CreateToken(ctx, store.Token{Name: name, Role: string(role), Hash: hash[:]},
+	created, err := p.store.CreateToken(ctx, store.Token{Name: name, Role: string(role), Hash: hashOf(secret)},
 		store.Identity{Identity: identity, Person: p.FirstPerson(identity), Name: name})
 	if err != nil || !created {
 		return NewToken{}, cmp.Or(err, errTaken)
 	}
 	return NewToken{secret, inherits}, p.loadTokens(ctx)
+}
+
+// WasToken reports whether a name is that of a revoked token.
+func (p *People) WasToken(ctx context.Context, name string) bool {
+	_, err := p.store.Identity(ctx, tokenPrefix+name)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return err == nil && p.tokenRoleLocked(name) == ""
 }
 
 // reuse readies an identity for a new token, and reports whether it stays an earlier token's person.
@@ -116,12 +123,20 @@ func (p *People) RevokeToken(ctx context.Context, name string) error {
 
 // Authenticate returns the caller that a token's secret stands for.
 func (p *People) Authenticate(ctx context.Context, secret string) (toolcenter.Caller, error) {
+	return p.withToken(ctx, hashOf(secret))
+}
+
+func hashOf(secret string) []byte {
 	hash := sha256.Sum256([]byte(strings.TrimSpace(secret)))
+	return hash[:]
+}
+
+func (p *People) withToken(ctx context.Context, hash []byte) (toolcenter.Caller, error) {
 	p.mu.Lock()
 	tokens := p.tokens
 	p.mu.Unlock()
 	// Comparing hashes tells a guesser nothing about the secret, however long it takes.
-	i := slices.IndexFunc(tokens, func(t store.Token) bool { return bytes.Equal(t.Hash, hash[:]) })
+	i := slices.IndexFunc(tokens, func(t store.Token) bool { return bytes.Equal(t.Hash, hash) })
 	if i < 0 {
 		return toolcenter.Caller{}, ErrBadToken
 	}

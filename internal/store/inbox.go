@@ -41,6 +41,7 @@ func InOrder(ctx context.Context) context.Context {
 // function that waits for the outcome. Messages commit in the order of the calls.
 func (s *Store) Accept(ctx context.Context, key string, session Session, message []byte) (wait func() error) {
 	var rows int64
+	session.Active = time.Now().UnixMicro()
 	in, _ := ctx.Value(sequenceKey{}).(*sequence)
 	done := s.writer.start(ctx, in, func(t *tx) {
 		rows = t.exec(`INSERT OR IGNORE INTO inbox (key, conversation, message, received) VALUES (?, ?, ?, ?)`,
@@ -65,6 +66,12 @@ func (s *Store) Unretired(ctx context.Context) ([]Inbound, error) {
 	return all(ctx, s, func(r *Inbound) []any {
 		return []any{&r.Key, &r.Message, &r.Finished, &r.Crashes, &r.Preview, &r.Lines}
 	}, `SELECT key, message, state, crashes, preview, lines FROM inbox WHERE state < 2 ORDER BY seq`)
+}
+
+// Unanswered returns the messages that wait or run in a conversation, and those whose keys have a prefix, oldest first.
+func (s *Store) Unanswered(ctx context.Context, conversation, keyPrefix string) ([][]byte, error) {
+	return all(ctx, s, column[[]byte], `SELECT message FROM inbox
+		WHERE state < 2 AND state = 0 AND (conversation = ?1 OR substr(key, 1, length(?2)) = ?2) ORDER BY seq`, conversation, keyPrefix)
 }
 
 // Merge replaces a waiting message with one that includes the absorbed ones.

@@ -1,8 +1,6 @@
 package store
 
 import (
-	"strings"
-
 	lru "github.com/hashicorp/golang-lru/v2"
 )
 
@@ -20,9 +18,7 @@ type memoised[V any] struct {
 	edition int64
 }
 
-func namesMemoTable(query string) bool {
-	return strings.Contains(query, " settings ") || strings.Contains(query, " notes ")
-}
+func outdatesMemos(table string) bool { return table == "settings" || table == "notes" }
 
 func newMemo[V any](w *writer) memo[V] {
 	kept, _ := lru.New[string, memoised[V]](memoSize) // only a size below one fails

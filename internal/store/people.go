@@ -157,14 +157,24 @@ type Pairing struct {
 	Expires  Time   `json:"expires"`
 }
 
+// DenyPairing turns a request down. It is no longer listed, and [Store.PairingDenied] until it expires.
+func (s *Store) DenyPairing(ctx context.Context, code string) error {
+	return s.change(ctx, `UPDATE pairings SET denied = TRUE WHERE code = ?`, code)
+}
+
+// PairingDenied reports whether an identity was turned down lately.
+func (s *Store) PairingDenied(ctx context.Context, identity string) (bool, error) {
+	return one(ctx, s, column[bool], `SELECT EXISTS (SELECT 1 FROM pairings WHERE identity = ? AND denied AND expires > ?)`, identity, now())
+}
+
 // AddPairing stores a request, replacing any earlier one of its identity.
 func (s *Store) AddPairing(ctx context.Context, p Pairing) error {
-	return s.change(ctx, `INSERT OR REPLACE INTO pairings VALUES (?, ?, ?, ?, ?, ?)`,
+	return s.change(ctx, `INSERT OR REPLACE INTO pairings VALUES (?, ?, ?, ?, ?, ?, FALSE)`,
 		p.Code, p.Identity, p.Name, p.Bot, p.Language, p.Expires.UnixMilli())
 }
 
-// Pairings lists the requests that have not expired, oldest first.
+// Pairings lists the requests that wait, oldest first.
 func (s *Store) Pairings(ctx context.Context) ([]Pairing, error) {
 	return all(ctx, s, func(p *Pairing) []any { return []any{&p.Code, &p.Identity, &p.Name, &p.Bot, &p.Language, &p.Expires} },
-		`SELECT code, identity, name, bot, language, expires FROM pairings WHERE expires > ? ORDER BY expires`, now())
+		`SELECT code, identity, name, bot, language, expires FROM pairings WHERE expires > ? AND NOT denied ORDER BY expires`, now())
 }

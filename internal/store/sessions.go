@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"math"
 )
@@ -12,14 +13,45 @@ type Session struct {
 	Channel string `json:"channel"`
 	ID      string `json:"id"`
 	Owner   string `json:"owner,omitempty"`
+	Title   string `json:"title,omitempty"`
+	// Active is when it last got a message, in Unix microseconds, or 0 if that is not known yet.
+	Active int64 `json:"-"`
 }
 
-const selectSessions = `SELECT seq, name, channel, id, owner FROM sessions `
+const selectSessions = `SELECT seq, name, channel, id, owner, title, active FROM sessions `
 
-func sessionFields(r *Session) []any { return []any{&r.Seq, &r.Name, &r.Channel, &r.ID, &r.Owner} }
+func sessionFields(r *Session) []any {
+	return []any{&r.Seq, &r.Name, &r.Channel, &r.ID, &r.Owner, &r.Title, &r.Active}
+}
 
 func (t *tx) index(r Session) {
-	t.exec(`INSERT OR IGNORE INTO sessions (name, channel, id, owner) VALUES (?, ?, ?, ?)`, r.Name, r.Channel, r.ID, r.Owner)
+	t.exec(`INSERT INTO sessions (name, channel, id, owner, active) VALUES (?, ?, ?, ?, ?)
+		ON CONFLICT (name) DO UPDATE SET active = excluded.active WHERE excluded.active > sessions.active`, r.Name, r.Channel, r.ID, r.Owner, r.Active)
+}
+
+// SetTitle names a session, or returns ErrNotFound.
+func (s *Store) SetTitle(ctx context.Context, name, title string) error {
+	return s.change(ctx, `UPDATE sessions SET title = ? WHERE name = ?`, title, name)
+}
+
+// UndatedSessions lists those whose Active is not known.
+func (s *Store) UndatedSessions(ctx context.Context) ([]Session, error) {
+	return all(ctx, s, sessionFields, selectSessions+`WHERE active = 0`)
+}
+
+// DateSessions stores the Active of sessions that had none.
+func (s *Store) DateSessions(ctx context.Context, dated []Session) error {
+	return s.writer.do(ctx, func(t *tx) {
+		for _, r := range dated {
+			t.exec(`UPDATE sessions SET active = ? WHERE name = ? AND active = 0`, r.Active, r.Name)
+		}
+	})
+}
+
+// RecentSessions returns the most recently active sessions that a query selects, from those after one.
+func (s *Store) RecentSessions(ctx context.Context, q SessionQuery, after Session) ([]Session, error) {
+	where, args := q.narrow(`WHERE (active, seq) < (?, ?)`, cmp.Or(after.Active, math.MaxInt64), after.Seq)
+	return all(ctx, s, sessionFields, selectSessions+where+` ORDER BY active DESC, seq DESC LIMIT ?`, args...)
 }
 
 // Reindex adds sessions to the index, and drops those of the named ones that
@@ -70,12 +102,19 @@ func (s *Store) Sessions(ctx context.Context, q SessionQuery) ([]Session, error)
 	if q.Before <= 0 {
 		q.Before = math.MaxInt64
 	}
-	where, args := `WHERE seq < ?`, []any{q.Before}
+	where, args := q.narrow(`WHERE seq < ?`, q.Before)
+	return all(ctx, s, sessionFields, selectSessions+where+` ORDER BY seq DESC LIMIT ?`, args...)
+}
+
+// narrow adds the query's conditions to a WHERE clause, and its limit as the last argument.
+func (q SessionQuery) narrow(where string, args ...any) (string, []any) {
 	if q.Channel != "" {
-		where, args = where+` AND channel = ?`, append(args, q.Channel)
+		where += ` AND channel = ?`
+		args = append(args, q.Channel)
 	}
 	if q.Owner != "" {
-		where, args = where+` AND owner = ?`, append(args, q.Owner)
+		where += ` AND owner = ?`
+		args = append(args, q.Owner)
 	}
-	return all(ctx, s, sessionFields, selectSessions+where+` ORDER BY seq DESC LIMIT ?`, append(args, q.Limit)...)
+	return where, append(args, q.Limit)
 }

@@ -20,6 +20,8 @@ import (
 	"sync/atomic"
 
 	_ "modernc.org/sqlite" // the driver
+
+	"github.com/parley/parley/internal/base/notice"
 )
 
 //go:embed migrations/*.sql
@@ -33,6 +35,7 @@ type Store struct {
 	readers  *sql.DB
 	reads    sync.Map // query text to *sql.Stmt
 	writer   *writer
+	board    notice.Board
 	settings memo[string]
 	hasNotes memo[bool] // by scope
 	path     string
@@ -117,7 +120,7 @@ func connect(ctx context.Context, path string, m marker, newID string, logger *s
 			logger.Warn("the database's id could not be noted", "err", err)
 		}
 	}
-	s.writer = startWriter(writes, logger)
+	s.writer = startWriter(writes, &s.board, logger)
 	s.settings = newMemo[string](s.writer)
 	s.hasNotes = newMemo[bool](s.writer)
 	return s, nil

@@ -6,9 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/parley/parley/internal/base/notice"
 )
 
 const (
@@ -43,7 +46,8 @@ func (wr write) end(outcome error) {
 type writer struct {
 	db      *sql.DB
 	logger  *slog.Logger
-	stmts   map[string]*sql.Stmt
+	board   *notice.Board
+	stmts   map[string]statement
 	queue   chan write
 	stopped chan struct{}
 	// failing means that the last commit did. Only the loop uses it.
@@ -55,8 +59,14 @@ type writer struct {
 	closed bool
 }
 
-func startWriter(db *sql.DB, logger *slog.Logger) *writer {
-	w := &writer{db: db, logger: logger, stmts: map[string]*sql.Stmt{},
+// A statement is a prepared write, and what is announced if it changes a row.
+type statement struct {
+	*sql.Stmt
+	topics []string
+}
+
+func startWriter(db *sql.DB, board *notice.Board, logger *slog.Logger) *writer {
+	w := &writer{db: db, board: board, logger: logger, stmts: map[string]statement{},
 		queue: make(chan write, maxQueuedWrites), stopped: make(chan struct{})}
 	go w.loop()
 	return w
@@ -167,21 +177,23 @@ func (w *writer) commit(batch []write) error {
 	}
 	t.exec(`COMMIT`)
 	w.failing = t.err != nil
-	if t.outdatesMemos {
+	if slices.ContainsFunc(t.topics, outdatesMemos) {
 		w.edition.Add(1)
 	}
 	if t.err != nil {
 		(&tx{w: w}).exec(`ROLLBACK`) // fails harmlessly if SQLite already rolled back
+		return t.err
 	}
-	return t.err
+	w.board.Post(t.topics...)
+	return nil
 }
 
 // A tx is the transaction in progress. After a statement fails the rest do
 // nothing, so writes need no error checks of their own.
 type tx struct {
-	w             *writer
-	err           error
-	outdatesMemos bool
+	w      *writer
+	err    error
+	topics []string
 }
 
 // exec runs a statement and returns the number of rows it changed.
@@ -189,9 +201,10 @@ func (t *tx) exec(query string, args ...any) int64 {
 	if t.err != nil {
 		return 0
 	}
-	stmt := t.w.stmts[query]
-	if stmt == nil {
-		stmt, t.err = t.w.db.Prepare(query)
+	stmt, known := t.w.stmts[query]
+	if !known {
+		stmt.topics = topicsOf(query)
+		stmt.Stmt, t.err = t.w.db.Prepare(query)
 		if t.err != nil {
 			return 0
 		}
@@ -203,7 +216,11 @@ func (t *tx) exec(query string, args ...any) int64 {
 		return 0
 	}
 	rows, _ := result.RowsAffected() // SQLite always knows
-	t.outdatesMemos = t.outdatesMemos || rows > 0 && namesMemoTable(query)
+	for _, topic := range stmt.topics {
+		if rows > 0 && !slices.Contains(t.topics, topic) {
+			t.topics = append(t.topics, topic)
+		}
+	}
 	return rows
 }
 

@@ -159,6 +159,9 @@ func (s *server) publish(c catalog, encoded []byte) bool {
 			s.tools = append(s.tools, ToolInfo{t.Name, t.Summary()})
 		}
 	}
+	if s.onTrial {
+		return false
+	}
 	if c.Resources { // a tool of the server's own with one of these names comes first, and wins
 		for _, t := range s.resourceTools() {
 			original := t.Name

@@ -75,6 +75,7 @@ func (c *connection) live() {
 	}
 	c.note(c.err)
 	close(c.ready)
+	c.manager.announce()
 
 	var watching sync.WaitGroup
 	defer watching.Wait()

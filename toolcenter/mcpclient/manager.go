@@ -203,14 +203,32 @@ func (m *Manager) Test(ctx context.Context, name string) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	err = s.test(ctx)
+	return s.tested(ctx), nil
+}
+
+// Try is [Manager.Test] for settings that are not saved. It gives nobody their tools, and leaves nothing running.
+func (m *Manager) Try(ctx context.Context, name string, settings config.MCPServer) Status {
+	settings.KeepRunning = false
+	s := newServer(m, serverKey{name: name}, settings, prefixesFor([]string{name})[name])
+	s.onTrial = true
+	close(s.loaded)
+	defer s.disconnect()
+	defer s.cancel()
+	return s.tested(ctx)
+}
+
+func (s *server) tested(ctx context.Context) Status {
+	err := s.test(ctx)
 	status := s.detail(ctx)
 	if err != nil {
 		status.State = "failed"
 		status.Error = s.redact(err.Error())
 	}
-	return status, nil
+	return status
 }
+
+// announce tells the console that a server's status has changed.
+func (m *Manager) announce() { m.options.Store.Notices().Post("servers") }
 
 // Stop closes a global server's connections and removes its containers. The
 // next call of one of its tools starts it again.

@@ -30,6 +30,8 @@ type server struct {
 	fingerprint string
 	stderr      child.Output
 	login       *loginState
+	// onTrial means that its settings are only being tested.
+	onTrial bool
 	// private masks what is kept out of the server's status and log lines.
 	private secret.Redactor
 
@@ -210,6 +212,7 @@ func (s *server) open(scope context.Context, previous *connection) *connection {
 			delete(s.connections, scope)
 		}
 		close(c.closed)
+		s.manager.announce()
 	})
 	return c
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -99,22 +98,29 @@ func (s *server) detail(ctx context.Context) Status {
 	return status
 }
 
-// target is the command line, image or URL, without what may be a secret.
+// target is the outline of the command line, image or URL.
 func (m *Manager) target(s config.MCPServer) string {
-	words := []string{s.Image, s.Command}
-	for i, arg := range s.Args {
-		if secret.IsArg(s.Args, i) { // however short
-			arg = secret.Mask
+	var words []string
+	for _, part := range outline(s) {
+		if part.shown != part.whole {
+			part.shown += "…"
 		}
-		words = append(words, arg)
-	}
-	target := strings.Join(words, " ")
-	if u, err := url.Parse(s.URL); err == nil && s.URL != "" {
-		target = u.Scheme + "://" + u.Host + u.Path
+		words = append(words, part.shown)
 	}
 	var private secret.Redactor
-	private.Add(privateParts(s)...)
-	return text.Line(private.Redact(m.options.Redactor.Redact(target)), 200)
+	private.Add(privateValues(s.FromEnv)...)
+	return text.Line(private.Redact(m.options.Redactor.Redact(strings.Join(words, " "))), 200)
+}
+
+// An outlined is one word of what reaches a server, and the start of it that may be shown.
+type outlined struct{ whole, shown string }
+
+func outline(s config.MCPServer) []outlined {
+	parts := []outlined{{s.URL, secret.OutlineURL(s.URL)}, {s.Image, secret.OutlineProgram(s.Image)}, {s.Command, secret.OutlineProgram(s.Command)}}
+	for i, shown := range secret.OutlineArgs(s.Args) {
+		parts = append(parts, outlined{s.Args[i], shown})
+	}
+	return parts
 }
 
 // redact masks the server's own values as well as every known secret. Those
@@ -123,18 +129,21 @@ func (s *server) redact(output string) string {
 	return s.private.Redact(s.manager.options.Redactor.Redact(output))
 }
 
-// privateParts returns all in an entry that may be a secret, whatever it is called.
+// assigned finds the values within a word such as NAME=value, "Name: value" or some JSON.
+var assigned = text.Pattern(`[=:]\s*["']?(?:Bearer )?([^\s"',}/][^\s"',}]*)`)
+
+// privateParts returns all in an entry that is not its outline.
 func privateParts(s config.MCPServer) []string {
-	parts := privateValues(slices.Concat(s.FromEnv, slices.Collect(maps.Values(s.Env)), slices.Collect(maps.Values(s.Headers))))
-	for i, arg := range s.Args {
-		if secret.IsArg(s.Args, i) {
-			parts = append(parts, arg)
+	values := slices.Concat(s.FromEnv, slices.Collect(maps.Values(s.Env)), slices.Collect(maps.Values(s.Headers)))
+	parts := secret.Within(s.URL)
+	for _, part := range outline(s)[1:] {
+		hidden := part.whole[len(part.shown):]
+		values = append(values, hidden)
+		for _, match := range assigned().FindAllStringSubmatch(hidden, -1) {
+			values = append(values, match[1])
 		}
 	}
-	for _, word := range append([]string{s.URL, s.Command}, s.Args...) {
-		parts = append(parts, secret.Within(word)...)
-	}
-	return parts
+	return append(parts, privateValues(values)...)
 }
 
 // privateValues leaves paths readable, since a wrong one is a common cause of failure.

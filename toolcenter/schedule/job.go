@@ -168,9 +168,10 @@ func (j Job) local(t time.Time, language string) string {
 }
 
 // When describes the job's rule and its next run, in its own zone.
-func (j Job) When() string { return j.when("") }
+func (j Job) When() string { return j.WhenIn("") }
 
-func (j Job) when(language string) string {
+// WhenIn is [Job.When] in a language.
+func (j Job) WhenIn(language string) string {
 	rule := words.JobOnce.In(language)
 	if j.Cron != "" {
 		rule = "cron " + text.Code(j.Cron)
@@ -190,5 +191,5 @@ func (j Job) describe(language string) string {
 	if j.Reminder {
 		line = words.JobReminder
 	}
-	return line.In(language, j.ID, text.Code(j.Text), j.when(language))
+	return line.In(language, j.ID, text.Code(j.Text), j.WhenIn(language))
 }

@@ -142,7 +142,7 @@ func (d Dir) collect(ctx context.Context, conversation, folder string, limit int
 			switch {
 			case err != nil && name == folder:
 				return err
-			case err != nil:
+			case err != nil, name == sentFolder && name != folder && e.IsDir():
 				return fs.SkipDir
 			case name == folder && e.IsDir():
 				return nil

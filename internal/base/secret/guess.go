@@ -16,22 +16,6 @@ func IsName(name string) bool {
 			func(word string) bool { return strings.Contains(name, word) })
 }
 
-// IsArg reports whether the i-th word of a command line is likely to hold a credential.
-func IsArg(args []string, i int) bool {
-	named := func(flag string) bool { return IsName(flag) || flag == "-s" }
-	if i > 0 && strings.HasPrefix(args[i-1], "-") && !strings.Contains(args[i-1], "=") && named(args[i-1]) {
-		return true
-	}
-	end := strings.IndexAny(args[i], "=:")
-	return end > 0 && named(args[i][:end]) || strings.Contains(args[i], "Bearer ") || IsURL(args[i])
-}
-
-// IsURL reports whether s is a URL with a user or a query, where a credential may be.
-func IsURL(s string) bool {
-	u, err := url.Parse(s)
-	return err == nil && u.Host != "" && (u.User != nil || u.RawQuery != "")
-}
-
 // Within returns the parts of s that may be credentials though nothing names
 // them: a URL's password and query values, and words that look random.
 func Within(s string) (parts []string) {

@@ -2,6 +2,7 @@ package text
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -66,4 +67,17 @@ func distance(a, b string) int {
 // classes takes a noticeable share of start-up.
 func Pattern(expression string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
+}
+
+// Around reports whether s has all the terms, which must be in lower case, and returns it from a little before the first.
+func Around(s string, terms []string) (excerpt string, hasAll bool) {
+	if len(terms) == 0 {
+		return s, true
+	}
+	lower := strings.ToLower(s)
+	if slices.ContainsFunc(terms, func(term string) bool { return !strings.Contains(lower, term) }) {
+		return "", false
+	}
+	const lead = 100
+	return Tail(s, len(s)-min(len(s), max(0, strings.Index(lower, terms[0])-lead))), true
 }

@@ -2,17 +2,6 @@ package agent
 
 import "testing"
 
-func TestTheSignForSilenceIsKnownInAnyDress(t *testing.T) {
-	for said, want := range map[string]bool{
-		`"NO_REPLY"`: true, "NO_REPLY!": true, "**NO_REPLY**\n": true, "「NO_REPLY」。": true, `NO\_REPLY`: true, "`no_reply`": true,
-		"No reply.": false, "NO_REPLY is the sign": false, "": false,
-	} {
-		if isSilence(said) != want {
-			t.Errorf("%q: got %v", said, !want)
-		}
-	}
-}
-
 func TestAReportThatEndsInASendersNameIsNotSilence(t *testing.T) {
 	for said, want := range map[string]string{"New mail from no_reply.": "New mail from no_reply.", `"no_reply"`: "", "All is well.\nNO_REPLY": "",
 		"Nothing new. NO_REPLY": "", "NO_REPLY\n\nNothing changed.": "", "Disk full! I will not say NO_REPLY.": "Disk full! I will not say NO_REPLY."} {

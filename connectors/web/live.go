@@ -1,0 +1,115 @@
+package web
+
+import (
+	"context"
+	"strings"
+	"sync"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/parley/parley/agent"
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/store"
+)
+
+const maxLiveChats = 1000
+
+// A liveChat is what neither the log nor the inbox holds of a conversation.
+type liveChat struct {
+	person, id string
+	// turn is the key of the message whose answer so far is text.
+	turn, text, activity string
+	// reply is the answer to a command, or why a turn failed. It stays until the next message.
+	reply string
+}
+
+// liveChats holds them by conversation.
+type liveChats struct {
+	mu    *sync.Mutex
+	chats *simplelru.LRU[string, liveChat]
+}
+
+func newLiveChats() liveChats {
+	chats, _ := simplelru.NewLRU[string, liveChat](maxLiveChats, nil) // only a size below one fails
+	return liveChats{new(sync.Mutex), chats}
+}
+
+func (l liveChats) of(conversation string) liveChat {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	chat, _ := l.chats.Get(conversation)
+	return chat
+}
+
+// changeLive changes what is kept of a message's conversation, and tells its pages.
+func (c *Console) changeLive(m agent.Message, change func(*liveChat)) {
+	c.live.mu.Lock()
+	chat, _ := c.live.chats.Get(m.Caller.Conversation)
+	chat.person = m.Caller.Person
+	chat.id = m.SessionID
+	change(&chat)
+	c.live.chats.Add(m.Caller.Conversation, chat)
+	c.live.mu.Unlock()
+	c.announce(chat.person, chatTopic(chat.id))
+}
+
+func chatTopic(id string) string { return "chat/" + id }
+
+// Observe shows the events of turns, whoever began them. It is for [agent.Options].
+func (c *Console) Observe(m agent.Message, e agent.Event) {
+	if m.Caller.Channel != channel {
+		return
+	}
+	c.changeLive(m, func(chat *liveChat) {
+		if m.Task == nil {
+			chat.observe(m, e)
+		}
+	})
+}
+
+func (l *liveChat) observe(m agent.Message, e agent.Event) {
+	if l.turn != m.Key {
+		*l = liveChat{person: l.person, id: l.id, reply: l.reply, turn: m.Key}
+	}
+	switch e.Kind {
+	case agent.EventText:
+		l.activity = ""
+		if !m.Caller.Scheduled { // it may turn out to have nothing to say
+			l.text = e.Text
+		}
+	case agent.EventToolStarted, agent.EventToolProgress:
+		l.activity = text.Code(strings.TrimSpace(e.Tool + " " + text.Line(e.Text, 200)))
+	case agent.EventNotice:
+		l.activity = e.Text
+	case agent.EventDone:
+		l.text = ""
+		l.activity = ""
+		if e.Failed {
+			l.reply = e.Text
+		}
+	case agent.EventToolEnded, agent.EventQuestion, agent.EventFile:
+	}
+}
+
+// dropErasedReplies runs until ctx ends. A command's answer may quote what has since been erased.
+func (c *Console) dropErasedReplies(ctx context.Context) {
+	erased := c.options.Store.Notices().For(store.TopicErased)
+	defer erased.Close()
+	for {
+		select {
+		case <-erased.Ready():
+		case <-ctx.Done():
+			return
+		}
+		c.live.mu.Lock()
+		for _, conversation := range c.live.chats.Keys() {
+			chat, _ := c.live.chats.Peek(conversation)
+			if chat.reply != "" {
+				chat.reply = ""
+				c.live.chats.Add(conversation, chat)
+				c.announce(chat.person, chatTopic(chat.id))
+			}
+		}
+		c.live.mu.Unlock()
+	}
+}

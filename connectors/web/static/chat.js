@@ -1,0 +1,76 @@
+import { post, show } from "./forms.js";
+
+const composer = document.getElementById("composer");
+const scroller = document.getElementById("scroller");
+const chosen = document.getElementById("chosen");
+const { text, files: picker, chat } = composer.elements;
+let files = [];
+
+// The end stays in sight unless the person has scrolled away from it.
+let following = true;
+const follow = () => following && scroller.scrollTo(0, scroller.scrollHeight);
+document.addEventListener("morphing", () => (following = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 80));
+document.addEventListener("morphed", follow);
+scroller.addEventListener("load", follow, true); // a picture
+follow();
+
+// A draft outlasts a reload and a new sign-in, in its own tab.
+function write(draft) {
+  text.value = draft;
+  sessionStorage.setItem(chat.value, draft);
+}
+text.value ||= sessionStorage.getItem(chat.value) ?? "";
+text.addEventListener("input", () => sessionStorage.setItem(chat.value, text.value));
+
+function choose(list) {
+  files = list;
+  chosen.replaceChildren(...files.map((file) => Object.assign(document.createElement("button"), {
+    type: "button",
+    className: "quiet",
+    textContent: `${file.name} ×`,
+    ariaLabel: `${chosen.dataset.remove} ${file.name}`,
+    onclick: () => choose(files.filter((other) => other !== file)),
+  })));
+}
+
+function take(event, given) {
+  if (given.length === 0) return;
+  event.preventDefault();
+  choose([...files, ...given]);
+  picker.value = "";
+}
+picker.addEventListener("change", (event) => take(event, picker.files));
+document.addEventListener("drop", (event) => take(event, event.dataTransfer.files));
+document.addEventListener("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
+// Cells copied from a sheet come as text and as a picture of themselves.
+text.addEventListener("paste", (event) => event.clipboardData.types.includes("text/plain") || take(event, event.clipboardData.files));
+
+// Messages are sent one at a time, in order. One that fails returns to the box, before what was typed since.
+let sending = Promise.resolve();
+composer.addEventListener("submit", (event) => {
+  event.preventDefault();
+  const message = { text: text.value, files };
+  if (!message.text.trim() && files.length === 0) return;
+  const data = new FormData(composer);
+  files.forEach((file) => data.append("files", file));
+  write("");
+  choose([]);
+  show(composer);
+  scroller.scrollTo(0, scroller.scrollHeight);
+  sending = sending.then(async () => {
+    composer.ariaBusy = "true";
+    const sent = await post(composer, data);
+    composer.ariaBusy = null;
+    if (sent && !document.getElementById("live")) location.search = `?chat=${chat.value}`;
+    if (sent) return;
+    write([message.text, text.value].filter(Boolean).join("\n"));
+    choose([...message.files, ...files]);
+  });
+});
+
+text.addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && !event.shiftKey && !event.isComposing && matchMedia("not (pointer: coarse)").matches) {
+    event.preventDefault();
+    composer.requestSubmit();
+  }
+});
