@@ -33,11 +33,28 @@ func (w *world) openTab() tab {
 	}
 	ctx, release := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, closeTab := chromedp.NewContext(ctx)
+	w.Cleanup(func() {
+		closeTab()
+		release()
+	})
+	return w.watchTab(ctx)
+}
+
+// anotherTab opens a tab in the same browser.
+func (b tab) anotherTab() tab {
+	ctx, closeTab := chromedp.NewContext(b.ctx)
+	b.Cleanup(closeTab)
+	return b.watchTab(ctx)
+}
+
+// harmless matches a refused form and a stopped server, whose words are checked where they show.
+var harmless = regexp.MustCompile(`^debug: |status of 40[01]|net::ERR_(CONNECTION_RE|EMPTY_RESPONSE|INCOMPLETE_CHUNKED)`)
+
+func (w *world) watchTab(ctx context.Context) tab {
 	var complaints syncBuffer
 	w.Cleanup(func() {
 		_ = chromedp.Cancel(ctx)
-		closeTab()
-		if release(); complaints.String() != "" {
+		if complaints.String() != "" {
 			w.Errorf("the browser complained:\n%s", complaints.String())
 		}
 	})
@@ -45,8 +62,7 @@ func (w *world) openTab() tab {
 	messages, dialogs := chromedp.Console(ctx), chromedp.Events(ctx, page.JavascriptDialogOpening)
 	go func() {
 		for m, err := range messages {
-			// A refused form is logged too, and its words are checked where it is sent.
-			if said := fmt.Sprint(m); err == nil && !regexp.MustCompile(`^debug: |status of 40[01]`).MatchString(said) {
+			if said := fmt.Sprint(m); err == nil && !harmless.MatchString(said) {
 				fmt.Fprintln(&complaints, said)
 			}
 		}
