@@ -203,6 +203,8 @@ func TestHookPostsEachBodyOnce(t *testing.T) {
 		p.contains(p.postHook("builds", "the end"), "202 Accepted")
 		p.see(theGroup, "the end")
 		p.lacks(p.transcript(theGroup), "again")
+		p.contains(p.postHook("builds", strings.Repeat("磁盘已满\n", 3000)), "202 Accepted")
+		p.see(theGroup, "文件")
 		equal(p.world, "posts of the event", strings.Count(p.transcript(theGroup), "100%"), 1)
 	})
 }

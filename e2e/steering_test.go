@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -53,6 +54,24 @@ func TestACorrectionJoinsTheRunningTurn(t *testing.T) {
 		p.lacks(p.transcript(theGroup), "echo: 不对")
 		p.contains(p.model.Requests()[1].Last().Text, "周四没空", "不对")
 		equal(p.world, "copies of the group's talk", strings.Count(p.lastBody(), "周四没空"), 1)
+	})
+}
+
+func TestACorrectionInAGroupOutlastsACrash(t *testing.T) {
+	onBothPlatforms(t, func(p platform) {
+		first, second := p.inSteps()
+		p.start()
+		p.say(utterance{chat: theGroup, mention: true, text: "work"})
+		p.awaitRequests(1)
+		p.say(utterance{chat: theGroup, mention: true, text: "不对，改成周五"})
+		p.say(utterance{chat: theGroup, mention: true, text: "/tasks"})
+		p.eventually("the rest to be in", func() bool { return regexp.MustCompile("task|任务").MatchString(p.transcript(theGroup)) })
+		p.kill()
+		first()
+		second()
+		p.launch()
+		p.see(theGroup, "did work, 不对，改成周五")
+		equal(p.world, "copies of the correction", strings.Count(p.lastBody(), "不对"), 1)
 	})
 }
 

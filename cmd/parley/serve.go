@@ -57,7 +57,7 @@ func serve(ctx context.Context, o app.Options, withChat bool) (err error) {
 	if unwritten != nil {
 		slog.Warn("the default config files could not be written", "err", unwritten)
 	}
-	status, err := a.Admin().Overview.Status(ctx)
+	status, err := a.Admin().Overview.Summary(ctx)
 	if err != nil {
 		return err
 	}

@@ -63,16 +63,22 @@ type Overview struct {
 	People    *people.People
 }
 
-// Status describes the app.
-func (o Overview) Status(ctx context.Context) (s Status, err error) {
+// Summary is [Overview.Status] without what is wrong, which takes longer to find.
+func (o Overview) Summary(ctx context.Context) (s Status, err error) {
 	c := o.Config.Load().Agent
 	first := c.Models[c.Assistants[config.DefaultAssistant].Models[0]]
 	s = Status{Dir: o.Dir, Serving: o.Monitor.Serving(), Model: first.Provider + " " + first.Model, Offline: first.Protocol == config.Offline,
-		URLs: urlsOf(o.Config.Load().Connectors), Connectors: o.Monitor.Connectors(), ConfigProblems: o.Config.Problems()}
-	_, skipped := o.Skills.All()
-	s.ConfigProblems = slices.Concat(s.ConfigProblems, o.Policy.Idle(ctx), o.Knowledge.Problems(ctx), skipped)
+		URLs: urlsOf(o.Config.Load().Connectors), Connectors: o.Monitor.Connectors()}
 	s.Running, s.Waiting = o.Agent.Load()
-	s.Troubles = o.Monitor.Troubles(ctx)
 	s.OwnerCode, err = o.People.OwnerCode(ctx)
+	return s, err
+}
+
+// Status describes the app.
+func (o Overview) Status(ctx context.Context) (Status, error) {
+	s, err := o.Summary(ctx)
+	_, skipped := o.Skills.All()
+	s.ConfigProblems = slices.Concat(o.Config.Problems(), o.Policy.Idle(ctx), o.Knowledge.Problems(ctx), skipped)
+	s.Troubles = o.Monitor.Troubles(ctx)
 	return s, err
 }

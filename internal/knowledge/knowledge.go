@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/parley/parley/internal/transport/outbound"
+
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/embedding"
@@ -81,6 +83,7 @@ func (l *Library) Watch(ctx context.Context) error {
 	if err := os.MkdirAll(l.options.Dir, 0o700); err != nil {
 		return err
 	}
+	outbound.Sleep(ctx, 100*time.Millisecond) // the bots connect first
 	return config.Watch(ctx, func() []string { return list(l.options.Dir).watched }, func() {
 		select {
 		case l.indexing <- struct{}{}:
