@@ -79,17 +79,9 @@ func (s *Server) find(id string) *Message {
 
 func (s *Server) routeChats() {
 	s.chats = chats{members: map[string][]string{}, files: map[string][]byte{}, cards: map[string]*cardEntity{}, reactions: map[string]reaction{}}
-	onMessage := func(pattern string, h func(*request, *Message) (any, *Fault)) {
-		s.asApp(pattern, func(r *request) (any, *Fault) {
-			if m := s.find(r.PathValue("id")); m != nil && !m.recalled {
-				return h(r, m)
-			}
-			return nil, refuse(230011, "The message was withdrawn.")
-		})
-	}
 	s.asApp("POST im/v1/messages", func(r *request) (any, *Fault) { return s.send(r, nil) })
-	onMessage("POST im/v1/messages/{id}/reply", s.send)
-	onMessage("GET im/v1/messages/{id}", func(r *request, m *Message) (any, *Fault) {
+	s.onMessage("POST im/v1/messages/{id}/reply", s.send)
+	s.onMessage("GET im/v1/messages/{id}", func(r *request, m *Message) (any, *Fault) {
 		return Fields{"items": s.describe(r, func(other *Message) bool { return other == m || other.inside == m.ID })}, nil
 	})
 	s.asApp("GET im/v1/messages", func(r *request) (any, *Fault) {
@@ -105,41 +97,18 @@ func (s *Server) routeChats() {
 		}
 		return shaped(chat, larkim.GetChatRespData{}), s.needs("im:chat:read")
 	})
-	onMessage("DELETE im/v1/messages/{id}", func(_ *request, m *Message) (any, *Fault) {
+	s.onMessage("DELETE im/v1/messages/{id}", func(_ *request, m *Message) (any, *Fault) {
 		m.recalled = true
 		return Fields{}, nil
 	})
-	onMessage("GET im/v1/messages/{id}/resources/{key}", func(r *request, m *Message) (any, *Fault) {
+	s.onMessage("GET im/v1/messages/{id}/resources/{key}", func(r *request, m *Message) (any, *Fault) {
 		key := r.PathValue("key")
 		if !strings.Contains(m.Content, `"`+r.FormValue("type")+`_key":"`+key+`"`) || m.inside != "" || m.Type == "sticker" {
 			return nil, refuse(234003, "File not in msg.")
 		}
 		return s.files[key], nil
 	})
-	onMessage("POST im/v1/messages/{id}/reactions", func(r *request, m *Message) (any, *Fault) {
-		body, fault := decode[struct {
-			Type struct {
-				Emoji string `json:"emoji_type"`
-			} `json:"reaction_type"`
-		}](r)
-		if fault != nil || !slices.Contains(emojiTypes, body.Type.Emoji) {
-			return nil, refuse(231001, "reaction type is invalid.")
-		}
-		id := s.newID("re_")
-		s.reactions[id] = reaction{m.ID, body.Type.Emoji}
-		return Fields{"reaction_id": id}, nil
-	})
-	onMessage("GET im/v1/messages/{id}/reactions", func(r *request, m *Message) (any, *Fault) {
-		var items []Fields
-		for id, made := range s.reactions {
-			if made == (reaction{m.ID, cmp.Or(r.FormValue("reaction_type"), made.emoji)}) {
-				items = append(items, shaped(Fields{"reaction_id": id, "operator": Fields{"operator_id": s.AppID, "operator_type": "app"},
-					"reaction_type": Fields{"emoji_type": made.emoji}}, larkim.MessageReaction{}))
-			}
-		}
-		return page(r, "items", items, 50)
-	})
-	onMessage("PATCH im/v1/messages/{id}", func(r *request, m *Message) (any, *Fault) {
+	s.onMessage("PATCH im/v1/messages/{id}", func(r *request, m *Message) (any, *Fault) {
 		body, fault := decode[struct{ Content string }](r)
 		if fault == nil && (m.Type != "interactive" || m.sender != s.AppID) {
 			fault = refuse(230001, "This message is not a card of the app's.")
@@ -148,10 +117,6 @@ func (s *Server) routeChats() {
 			return nil, fault
 		}
 		return Fields{}, m.showCard(body.Content)
-	})
-	onMessage("DELETE im/v1/messages/{id}/reactions/{reaction}", func(r *request, _ *Message) (any, *Fault) {
-		delete(s.reactions, r.PathValue("reaction"))
-		return Fields{}, nil
 	})
 	s.asApp("GET im/v1/chats/{id}/members", func(r *request) (any, *Fault) {
 		var members []Fields
@@ -165,7 +130,48 @@ func (s *Server) routeChats() {
 	})
 	s.asApp("POST im/v1/images", s.receiveUpload("image", "image_type", 10<<20))
 	s.asApp("POST im/v1/files", s.receiveUpload("file", "file_name", 30<<20))
+	s.routeReactions()
 	s.routeCards()
+}
+
+// onMessage routes a call about a message that has not been recalled.
+func (s *Server) onMessage(pattern string, h func(*request, *Message) (any, *Fault)) {
+	s.asApp(pattern, func(r *request) (any, *Fault) {
+		if m := s.find(r.PathValue("id")); m != nil && !m.recalled {
+			return h(r, m)
+		}
+		return nil, refuse(230011, "The message was withdrawn.")
+	})
+}
+
+func (s *Server) routeReactions() {
+	s.onMessage("POST im/v1/messages/{id}/reactions", func(r *request, m *Message) (any, *Fault) {
+		body, fault := decode[struct {
+			Type struct {
+				Emoji string `json:"emoji_type"`
+			} `json:"reaction_type"`
+		}](r)
+		if fault != nil || !slices.Contains(emojiTypes, body.Type.Emoji) {
+			return nil, refuse(231001, "reaction type is invalid.")
+		}
+		id := s.newID("re_")
+		s.reactions[id] = reaction{m.ID, body.Type.Emoji}
+		return Fields{"reaction_id": id}, nil
+	})
+	s.onMessage("GET im/v1/messages/{id}/reactions", func(r *request, m *Message) (any, *Fault) {
+		var items []Fields
+		for id, made := range s.reactions {
+			if made == (reaction{m.ID, cmp.Or(r.FormValue("reaction_type"), made.emoji)}) {
+				items = append(items, shaped(Fields{"reaction_id": id, "operator": Fields{"operator_id": s.AppID, "operator_type": "app"},
+					"reaction_type": Fields{"emoji_type": made.emoji}}, larkim.MessageReaction{}))
+			}
+		}
+		return page(r, "items", items, 50)
+	})
+	s.onMessage("DELETE im/v1/messages/{id}/reactions/{reaction}", func(r *request, _ *Message) (any, *Fault) {
+		delete(s.reactions, r.PathValue("reaction"))
+		return Fields{}, nil
+	})
 }
 
 func (s *Server) describe(r *request, keep func(*Message) bool) (items []Fields) {
