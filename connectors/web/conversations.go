@@ -2,6 +2,7 @@ package web
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io/fs"
 	"maps"
@@ -75,6 +76,15 @@ func names(known []store.Identity) map[string]string {
 // byName returns the people in the order of what they are called.
 func byName(names map[string]string) []string {
 	return slices.SortedFunc(maps.Keys(names), func(a, b string) int { return cmp.Or(cmp.Compare(names[a], names[b]), cmp.Compare(a, b)) })
+}
+
+// conversationLabel says whose a conversation is, and its title if it has one.
+func conversationLabel(ctx context.Context, g history.Glimpse, names map[string]string) string {
+	whose := text.Line(cmp.Or(names[g.Owner], g.Owner, t(ctx, "Shared", "共享")), 40)
+	if g.Title == "" {
+		return whose
+	}
+	return whose + ": " + text.Line(g.Title, titleBytes)
 }
 
 func (c *Console) conversationsPage(r request) (templ.Component, error) {

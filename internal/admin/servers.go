@@ -99,6 +99,7 @@ func (s Servers) addServers(in NewServers) (added Added, err error) {
 			saved := doc.Get(doc.ServerPath(name)...)
 			switch {
 			case err != nil && !strings.Contains(string(entries[name]), "${"): // it may be valid once expanded
+				err = fmt.Errorf("%s: %s", name, config.WithoutPlace(err.Error())) // the place is not one in what was pasted
 			case strings.TrimSpace(name) == "":
 				err = errors.New("the server needs a name")
 			case config.PointsAtUs(entry.URL, s.Config.Load().Connectors):

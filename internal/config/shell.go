@@ -9,7 +9,11 @@ import (
 	"github.com/kballard/go-shellquote"
 )
 
-var assignment = regexp.MustCompile(`^[A-Za-z_]\w*=`)
+var (
+	assignment = regexp.MustCompile(`^[A-Za-z_]\w*=`)
+	exported   = regexp.MustCompile(`^export\s+`)
+	remark     = regexp.MustCompile(`\s+#.*`)
+)
 
 // SplitCommand reads a command line as a shell does, with any NAME=value before it.
 func SplitCommand(line string) (words []string, env map[string]string, err error) {
@@ -33,7 +37,7 @@ func SplitCommand(line string) (words []string, env map[string]string, err error
 func ReadVariables(lines, separators string) (map[string]string, error) {
 	values := map[string]string{}
 	for i, line := range strings.Split(lines, "\n") {
-		line = strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(line), "export "))
+		line = exported.ReplaceAllString(strings.TrimSpace(line), "")
 		if line == "" || line[0] == '#' {
 			continue
 		}
@@ -49,6 +53,8 @@ func ReadVariables(lines, separators string) (map[string]string, error) {
 				return nil, fmt.Errorf("the quotes on line %d do not enclose the value", i+1)
 			}
 			value = words[0]
+		} else if line[end] == '=' {
+			value = remark.ReplaceAllString(value, "")
 		}
 		values[name] = value
 	}

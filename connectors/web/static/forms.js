@@ -22,12 +22,14 @@ export async function post(form, data) {
 async function submit(form, data) {
   form.ariaBusy = "true";
   show(form);
+  // An earlier success may not hold after this.
+  for (const earlier of document.querySelectorAll("output:has(> .success:not([data-keep]))")) earlier.remove();
   const response = await post(form, data);
+  const html = await response?.text().catch(() => "");
+  const next = response?.headers.get("Parley-Next");
+  if (next && new URL(next, location).pathname !== location.pathname) return location.assign(next);
   form.ariaBusy = null;
   if (!response) return refresh();
-  const html = await response.text();
-  const next = response.headers.get("Parley-Next");
-  if (next && new URL(next, location).pathname !== location.pathname) return location.assign(next);
   if (next || !html) {
     form.removeAttribute("data-dirty");
     form.reset();
@@ -43,6 +45,11 @@ document.addEventListener("submit", (event) => {
   if ("plain" in form.dataset) return;
   event.preventDefault();
   if (form.ariaBusy !== "true") submit(form, new FormData(form, event.submitter));
+});
+
+// An outcome is about what is on the screen, so that stays as it is until the outcome is known.
+document.addEventListener("beforeinput", (event) => {
+  if (event.target.matches("form[aria-busy=true]:not(#composer) *")) event.preventDefault();
 });
 
 document.addEventListener("input", ({ target }) => {

@@ -25,7 +25,8 @@ async function fetchAgain(region) {
   const address = new URL(region.dataset.src ?? location.href, location);
   if ("fast" in region.dataset) address.searchParams.set("have", document.getElementById("log").dataset.edition);
   const response = await request(address);
-  if (response.status === 400 || response.status === 403) return location.reload(); // it is gone, or no longer ours
+  const gone = response.status === 400 || response.status === 403; // or no longer ours
+  if (gone && !document.querySelector("form[aria-busy=true]")) return location.reload(); // a form that removes it leads elsewhere
   if (!response.ok) return;
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const parts = "fast" in region.dataset ? page.querySelectorAll("[data-live]") : [page.getElementById(region.id)];
