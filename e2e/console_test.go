@@ -105,7 +105,7 @@ func (v visitor) watch(text string) (seen string) {
 	return seen
 }
 
-var ownersPages = []string{"/servers", "/server?name=toy", "/assistants", "/conversations", "/people"}
+var ownersPages = []string{"/servers", "/server?name=toy", "/assistants", "/models", "/bots", "/conversations", "/people"}
 
 func TestConsoleLinksWorkOnce(t *testing.T) {
 	w := newWorld(t)
@@ -131,7 +131,7 @@ func TestConsoleGivesMembersOnlyChatUntilRevoked(t *testing.T) {
 	for _, path := range append(ownersPages, "/conversation?name=x", "/conversation/export?name=x") {
 		v.get(403, path)
 	}
-	for _, path := range []string{"/connectors", "/model", "/servers", "/server", "/assistants", "/people"} {
+	for _, path := range []string{"/connectors", "/model", "/models", "/bots", "/servers", "/server", "/assistants", "/people"} {
 		v.post(403, path)
 	}
 	v.post(204, "/chat/send", "text", "pears")
