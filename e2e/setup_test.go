@@ -218,7 +218,7 @@ func TestDoctorNamesEachFault(t *testing.T) {
 	w.grantScopes(feishu.Scopes[1:])
 	w.telegram.SetWebhook("https://other.example/hook")
 	w.agent["models"] = obj{"main": obj{"baseUrl": w.listingModel() + "/refusing", "apiKey": "wrong", "model": "fake"}}
-	w.writeServers(obj{"broken": obj{"command": "/bin/sh", "args": []string{"-c", "echo no $0 here >&2", "database"}}})
+	w.writeServers(obj{"broken": obj{"command": "/bin/sh", "args": []string{"-c", "echo no database here >&2"}}})
 	w.save()
 	w.must(os.Chmod(w.dir, 0o755))
 	w.must(os.Chmod(filepath.Join(w.dir, "config/agent.json"), 0o644))
