@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 )
@@ -134,7 +135,14 @@ func (b tab) say(text string) {
 	b.Helper()
 	b.eventually("the composer", func() bool { return b.eval("composer.id") == "composer" })
 	b.fill("#composer textarea", text)
-	b.do(chromedp.KeyEvent("\r"))
+	b.enter()
+}
+
+// enter presses Enter as one event, so that a page that takes the key gets no line break.
+func (b tab) enter() {
+	b.Helper()
+	_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: "Enter", Text: "\r"})
+	b.must(err)
 }
 
 // look checks that the page fits a phone. With PARLEY_SCREENSHOTS=DIR it saves the page in each size and scheme.

@@ -124,7 +124,7 @@ func (c *Console) submit(ctx context.Context, chat chat, m agent.Message) error 
 		}
 		c.changeLive(m, func(l *liveChat) {
 			if isCommand {
-				l.reply = e.Text
+				l.setReply(e.Text)
 			}
 		})
 	})

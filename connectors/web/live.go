@@ -21,6 +21,8 @@ type liveChat struct {
 	turn, text, activity string
 	// reply is the answer to a command, or why a turn failed. It stays until the next message.
 	reply string
+	// replyTurn is the turn whose lines in the log may already hold reply.
+	replyTurn string
 }
 
 // liveChats holds them by conversation.
@@ -69,7 +71,7 @@ func (c *Console) Observe(m agent.Message, e agent.Event) {
 
 func (l *liveChat) observe(m agent.Message, e agent.Event) {
 	if l.turn != m.Key {
-		*l = liveChat{person: l.person, id: l.id, reply: l.reply, turn: m.Key}
+		*l = liveChat{person: l.person, id: l.id, reply: l.reply, replyTurn: l.replyTurn, turn: m.Key}
 	}
 	switch e.Kind {
 	case agent.EventText:
@@ -85,10 +87,15 @@ func (l *liveChat) observe(m agent.Message, e agent.Event) {
 		l.text = ""
 		l.activity = ""
 		if e.Failed {
-			l.reply = e.Text
+			l.setReply(e.Text)
 		}
 	case agent.EventToolEnded, agent.EventQuestion, agent.EventFile:
 	}
+}
+
+func (l *liveChat) setReply(said string) {
+	l.reply = said
+	l.replyTurn = l.turn
 }
 
 // dropErasedReplies runs until ctx ends. A command's answer may quote what has since been erased.

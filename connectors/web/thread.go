@@ -81,13 +81,13 @@ func (v *threadView) addLive(live liveChat, log []sessions.Entry) {
 	}
 	for _, e := range log {
 		said := strings.TrimSpace(e.Message.Content.Text())
-		if said == "" || e.Inbox != live.turn || e.Type == sessions.User {
+		if said == "" || e.Type == sessions.User {
 			continue
 		}
-		if _, rest, found := strings.Cut(v.text, said); found {
+		if _, rest, found := strings.Cut(v.text, said); found && e.Inbox == live.turn {
 			v.text = rest
 		}
-		if strings.HasSuffix(v.reply, said) {
+		if e.Inbox == live.replyTurn && strings.HasSuffix(v.reply, said) {
 			v.reply = ""
 		}
 	}

@@ -14,6 +14,23 @@ document.addEventListener("morphed", follow);
 scroller.addEventListener("load", follow, true); // a picture
 follow();
 
+// An answer is drawn anew when it reaches the log. Its code and tables stay where they were scrolled to.
+let scrolled = [];
+const blocks = (selector) => [...scroller.querySelectorAll(`${selector} :is(pre, table)`)];
+document.addEventListener("morphing", () => {
+  scrolled = blocks("#unfinished").map((block) => ({ block, start: block.textContent.trim(), left: block.scrollLeft, top: block.scrollTop }));
+});
+document.addEventListener("morphed", () => {
+  for (const { block, start, left, top } of scrolled) {
+    if (block.isConnected || left + top === 0) continue;
+    blocks("#log .assistant").findLast((logged) => logged.textContent.trim().startsWith(start))?.scrollTo(left, top);
+  }
+});
+
+// Stop, Retry and a question's buttons go away once pressed, and hand the keyboard back to the box.
+const hasKeyboard = () => matchMedia("not (pointer: coarse)").matches;
+document.addEventListener("submit", ({ target }) => hasKeyboard() && target.closest("#commands, #live") && text.focus());
+
 // A draft outlasts a reload and a new sign-in, in its own tab.
 function write(draft) {
   text.value = draft;
@@ -26,8 +43,7 @@ function choose(list) {
   files = list;
   chosen.replaceChildren(...files.map((file) => Object.assign(document.createElement("button"), {
     type: "button",
-    className: "quiet",
-    textContent: `${file.name} ×`,
+    textContent: `× ${file.name}`,
     ariaLabel: `${chosen.dataset.remove} ${file.name}`,
     onclick: () => choose(files.filter((other) => other !== file)),
   })));
@@ -63,13 +79,15 @@ composer.addEventListener("submit", (event) => {
     composer.ariaBusy = null;
     if (sent && !document.getElementById("live")) location.search = `?chat=${chat.value}`;
     if (sent) return;
+    if (document.querySelector("#alerts > :not([hidden])")) show(composer); // the banner says why, for as long as it holds
     write([message.text, text.value].filter(Boolean).join("\n"));
     choose([...message.files, ...files]);
   });
 });
 
 text.addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && !event.shiftKey && !event.isComposing && matchMedia("not (pointer: coarse)").matches) {
+  const picksCharacters = event.isComposing || event.keyCode === 229; // Safari ends a composition before its Enter
+  if (event.key === "Enter" && !event.shiftKey && !picksCharacters && hasKeyboard()) {
     event.preventDefault();
     composer.requestSubmit();
   }

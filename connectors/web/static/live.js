@@ -30,6 +30,7 @@ async function fetchAgain(region) {
   if (!response.ok) return;
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const parts = "fast" in region.dataset ? page.querySelectorAll("[data-live]") : [page.getElementById(region.id)];
+  if (page.title) document.title = page.title;
   document.dispatchEvent(new Event("morphing"));
   for (const part of parts) Idiomorph.morph(document.getElementById(part.id), part, { callbacks });
   document.dispatchEvent(new Event("morphed"));
