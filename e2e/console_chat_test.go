@@ -74,6 +74,23 @@ func TestConsoleFilesStayAsSentAndWithTheirPerson(t *testing.T) {
 	mei.get(400, links[0])
 }
 
+func TestConsoleAsksWhetherARevokedNameIsTheSamePerson(t *testing.T) {
+	w := newWorld(t).start()
+	mei, owner := w.memberVisit("mei"), w.operatorVisit()
+	mei.post(204, "/chat/send", "text", "my secret plan")
+	mei.awaitChat("echo: my secret plan")
+	chatOfNextHolder := func(person string) string {
+		w.run("token", "revoke", "mei")
+		form := []string{"action", "token", "id", "mei", "role", "member"}
+		w.contains(owner.post(200, "/people", form...), "the same person?")
+		made := owner.post(200, "/people", append(form, "person", person)...)
+		token := regexp.MustCompile(`parley_[a-z0-9]+`).FindString(made)
+		return w.visitor().post(200, "/login", "token", token)
+	}
+	w.contains(chatOfNextHolder("same"), "my secret plan")
+	w.lacks(chatOfNextHolder("new"), "my secret plan")
+}
+
 func TestTelegramGetsEachFileAsItWasSent(t *testing.T) {
 	w := newWorld(t)
 	w.sendTwice()

@@ -316,6 +316,13 @@ func TestInteropChatTakesFilesAndShowsPictures(t *testing.T) {
 	b.until(pictures + `"120,120"`)
 	b.until(`log.querySelector("a[href='https://example.com/a_b']") != null && log.querySelector("table").scrollWidth > log.clientWidth`)
 	b.look("chat-files")
+
+	b.do(chromedp.EmulateViewport(390, 500))
+	b.until(`scroller.scrollTop > 0 && scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 2`)
+	b.eval("scroller.scrollTo(0, 0)")
+	b.eval(`fetch("/chat/send", {method: "POST", body: new URLSearchParams({text: "from another tab"})})`)
+	b.settlesOn("from another tab")
+	equal(w, "the place of someone who reads back", b.eval("scroller.scrollTop"), "0")
 }
 
 func TestInteropChatHoldsStillWhileCodeStreams(t *testing.T) {

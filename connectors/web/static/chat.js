@@ -8,11 +8,23 @@ let files = [];
 
 // The end stays in sight unless the person has scrolled away from it.
 let following = true;
-const follow = () => following && scroller.scrollTo(0, scroller.scrollHeight);
-document.addEventListener("morphing", () => (following = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 80));
+let lastTop = 0;
+function notePlace() {
+  const below = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight;
+  if (below < 20) following = true;
+  else if (scroller.scrollTop < lastTop) following = false;
+  lastTop = scroller.scrollTop;
+}
+scroller.addEventListener("scroll", notePlace);
+document.addEventListener("morphing", notePlace);
+function follow() {
+  if (!following) return;
+  scroller.scrollTo(0, scroller.scrollHeight);
+  lastTop = scroller.scrollTop;
+}
 document.addEventListener("morphed", follow);
 scroller.addEventListener("load", follow, true); // a picture
-follow();
+new ResizeObserver(follow).observe(scroller); // at first, and when the box grows or a phone's keyboard opens
 
 // An answer is drawn anew when it reaches the log. Its code and tables stay where they were scrolled to.
 let scrolled = [];
@@ -72,7 +84,8 @@ composer.addEventListener("submit", (event) => {
   write("");
   choose([]);
   show(composer);
-  scroller.scrollTo(0, scroller.scrollHeight);
+  following = true;
+  follow();
   sending = sending.then(async () => {
     composer.ariaBusy = "true";
     const sent = await post(composer, data);
