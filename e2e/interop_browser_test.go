@@ -135,11 +135,11 @@ func (b tab) say(text string) {
 	b.Helper()
 	b.eventually("the composer", func() bool { return b.eval("composer.id") == "composer" })
 	b.fill("#composer textarea", text)
-	b.enter()
+	b.pressEnter()
 }
 
-// enter presses Enter as one event, so that a page that takes the key gets no line break.
-func (b tab) enter() {
+// pressEnter sends the key as one event, so that a page that takes the key gets no line break.
+func (b tab) pressEnter() {
 	b.Helper()
 	_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: "Enter", Text: "\r"})
 	b.must(err)

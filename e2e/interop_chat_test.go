@@ -62,7 +62,7 @@ func (b tab) settlesOn(text string) {
 	b.until(`document.getElementById("stop").disabled && scroller.innerText.split(` + toJSON(text) + `).length == 2`)
 }
 
-func (b tab) stopsShowing(text string) {
+func (b tab) loses(text string) {
 	b.Helper()
 	b.until(`!document.body.innerText.includes(` + toJSON(text) + `)`)
 }
@@ -72,7 +72,7 @@ func (b tab) reach(label string) {
 	b.Helper()
 	for range 30 {
 		if b.eval("document.activeElement.textContent") == label {
-			b.enter()
+			b.pressEnter()
 			return
 		}
 		b.do(chromedp.KeyEvent(kb.Tab))
@@ -127,7 +127,7 @@ func TestInteropChatKeepsSeveralConversations(t *testing.T) {
 	b.look("chats")
 	b.fill("input[name=q]", "纪要")
 	b.follow("Search")
-	b.stopsShowing("landlord")
+	b.loses("landlord")
 	b.press("Rename or delete")
 	b.fill("input[name=title]", "Minutes")
 	b.press("Rename")
@@ -138,7 +138,7 @@ func TestInteropChatKeepsSeveralConversations(t *testing.T) {
 	b.look("chat-chinese")
 	b.follow("我的对话")
 	b.do(chromedp.Click(`//li[.//a[.="Minutes"]]//summary`), chromedp.Click(`//li[.//a[.="Minutes"]]//button[.="删除"]`))
-	b.stopsShowing("Minutes")
+	b.loses("Minutes")
 	b.sees("landlord")
 }
 
@@ -150,7 +150,7 @@ func TestInteropChatStopsRetriesAndEditsByKeyboard(t *testing.T) {
 	const inComposer = `document.activeElement == composer.elements.text`
 	b.until(inComposer)
 	b.do(chromedp.KeyEvent("slow start, and then the ending"))
-	b.enter()
+	b.pressEnter()
 	b.sees("echo: slow")
 	b.look("chat-streaming")
 	b.reach("Stop")
@@ -170,7 +170,7 @@ func TestInteropChatStopsRetriesAndEditsByKeyboard(t *testing.T) {
 	b.look("chat-edit")
 	b.reach("Answer this instead")
 	b.settlesOn("echo: on second thoughts")
-	b.stopsShowing("echo: slow")
+	b.loses("echo: slow")
 	w.lacks(w.lastBody(), "slow start")
 
 	w.model.Script(func(modeltest.Request) modeltest.Reply { return modeltest.Reply{Status: 400, Message: "no such luck"} })
@@ -230,7 +230,7 @@ func TestInteropChatRunsTasksAndSchedules(t *testing.T) {
 	b.settlesOn("In the background: dig deep")
 	b.look("chat-task")
 	b.press("Stop task")
-	b.stopsShowing("In the background:")
+	b.loses("In the background:")
 	b.say(delegation("dig deep", true))
 	b.settlesOn("In the background: dig deep")
 	b.say("meanwhile")
@@ -241,7 +241,7 @@ func TestInteropChatRunsTasksAndSchedules(t *testing.T) {
 	b.settlesOn("echo: meanwhile")
 	release()
 	b.sees("Found a fossil.")
-	b.stopsShowing("In the background:")
+	b.loses("In the background:")
 	b.settlesOn("echo: meanwhile")
 
 	b.follow("New")
@@ -375,7 +375,7 @@ func TestInteropChatKeepsADraftThroughRestartAndRevocation(t *testing.T) {
 	b.look("chat-offline")
 	w.launch()
 	w.awaitRequests(2)
-	b.stopsShowing("The server cannot be reached")
+	b.loses("The server cannot be reached")
 	b.until(`live.innerText.includes("echo: slo")`)
 	release()
 	b.settlesOn("echo: slow question")
