@@ -32,6 +32,7 @@ func (p *People) loadTokens(ctx context.Context) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.tokens = tokens
+	p.store.Notices().Post("tokens") // whoever heard the commit's own notice may have found the former list
 	return nil
 }
 
