@@ -123,7 +123,7 @@ func TestConsoleLimitsEachUploadByItself(t *testing.T) {
 			w.must(err)
 		}
 		w.must(form.Close())
-		req, err := http.NewRequestWithContext(t.Context(), "POST", fmt.Sprintf("http://127.0.0.1:%d/chat/send", w.webPort), &body)
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, fmt.Sprintf("http://127.0.0.1:%d/chat/send", w.webPort), &body)
 		w.must(err)
 		req.Header.Set("Content-Type", form.FormDataContentType())
 		resp, err := v.client.Do(req)
