@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/parley/parley/internal/base/notice"
 	"github.com/parley/parley/internal/transport/outbound"
 )
 
@@ -50,7 +51,7 @@ type Status struct {
 // A Supervisor keeps a set of connectors running. It is safe for concurrent use.
 type Supervisor struct {
 	logger  *slog.Logger
-	changed func()
+	notices *notice.Board
 	all     sync.WaitGroup
 
 	mu      sync.Mutex
@@ -78,16 +79,13 @@ func (c *supervised) ended() bool {
 // SupervisorOptions configure a [Supervisor].
 type SupervisorOptions struct {
 	Logger *slog.Logger
-	// Changed, if set, hears that a status has. It must not block.
-	Changed func()
+	// Notices, if set, gets the topic "connectors" when a status changes.
+	Notices *notice.Board
 }
 
 // NewSupervisor returns a supervisor with nothing to run.
 func NewSupervisor(o SupervisorOptions) *Supervisor {
-	if o.Changed == nil {
-		o.Changed = func() {}
-	}
-	return &Supervisor{logger: cmp.Or(o.Logger, slog.Default()), changed: o.Changed, running: map[string]*supervised{}}
+	return &Supervisor{logger: cmp.Or(o.Logger, slog.Default()), notices: cmp.Or(o.Notices, new(notice.Board)), running: map[string]*supervised{}}
 }
 
 // Apply makes the specs the running set. It leaves unchanged connectors alone,
@@ -105,7 +103,7 @@ func (s *Supervisor) Apply(specs ...Spec) {
 		}
 	}
 	s.stopping = stopping
-	defer s.changed()
+	defer s.notices.Post("connectors")
 	for _, spec := range specs {
 		if s.running[spec.Name] != nil {
 			continue
@@ -174,7 +172,7 @@ func (s *Supervisor) report(c *supervised, err error) {
 	if !isNews {
 		return
 	}
-	defer s.changed()
+	defer s.notices.Post("connectors")
 	if next.State != c.status.State {
 		next.Since = time.Now()
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/a-h/templ"
 
+	"github.com/parley/parley/internal/base/markdown"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/history"
 	"github.com/parley/parley/internal/store"
@@ -29,6 +30,9 @@ func (c *Console) listConversations(r request, channel, owner string) (conversat
 	rows, next, err := c.options.History.Recent(r.Context(), history.Query{Channel: channel, Owner: owner, Words: r.field("q"),
 		After: store.Session{Active: r.number("active"), Seq: r.number("seq")}, Limit: conversationsShown})
 	list := conversationList{rows: rows}
+	for i, row := range rows {
+		rows[i].Excerpt = markdown.Parse(text.Head(row.Excerpt, 1000)).Plain()
+	}
 	if next.Name != "" {
 		query := r.URL.Query()
 		query.Set("active", strconv.FormatInt(next.Active, 10))

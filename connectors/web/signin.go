@@ -46,11 +46,20 @@ func ownPath(path string) string {
 	return path
 }
 
+// evenIfFull tries a write again with the disk's reserve if it fails, so that an owner can get in to make room.
+func (c *Console) evenIfFull(ctx context.Context, write func() error) error {
+	err := write()
+	if err == nil || errors.Is(err, people.ErrBadToken) || errors.Is(err, people.ErrNoVisit) {
+		return err
+	}
+	return c.withdraw(ctx, write)
+}
+
 // Link returns an address that signs the operator in, once and within an hour.
 func (c *Console) Link() string {
 	var code string
 	ctx := context.Background()
-	err := c.withdraw(ctx, func() (err error) {
+	err := c.evenIfFull(ctx, func() (err error) {
 		code, err = c.options.People.NewLink(ctx)
 		return err
 	})
@@ -97,7 +106,7 @@ func (c *Console) login(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	var secret string
-	err := c.withdraw(ctx, func() (err error) {
+	err := c.evenIfFull(ctx, func() (err error) {
 		if r.Method == http.MethodPost {
 			secret, err = c.options.People.VisitByToken(ctx, r.PostFormValue("token"))
 		} else {
@@ -126,7 +135,7 @@ func (c *Console) whyRefused(ctx context.Context, err error) string {
 }
 
 func (c *Console) logout(w http.ResponseWriter, r *http.Request) {
-	err := c.withdraw(r.Context(), func() error { return c.options.People.EndVisit(r.Context(), valueOf(r, c.cookie("", 0))) })
+	err := c.evenIfFull(r.Context(), func() error { return c.options.People.EndVisit(r.Context(), valueOf(r, c.cookie("", 0))) })
 	if err != nil {
 		c.options.Logger.Error("a visit could not be ended", "err", err)
 	}

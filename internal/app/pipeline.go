@@ -23,7 +23,7 @@ import (
 
 func (a *App) startPipeline(ctx context.Context) (err error) {
 	a.openChildren()
-	a.supervisor = connectors.NewSupervisor(connectors.SupervisorOptions{Logger: a.logger, Changed: func() { a.store.Notices().Post("connectors") }})
+	a.supervisor = connectors.NewSupervisor(connectors.SupervisorOptions{Logger: a.logger, Notices: a.store.Notices()})
 	monitor := admin.Monitor{Config: a.config, Store: a.store, Supervisor: a.supervisor, Redactor: &a.redactor, Serving: a.serving.Load}
 	a.hub = connectors.NewHub(connectors.HubOptions{Store: a.store, Leftovers: a.store, GroupLines: a.store, People: a.people, Workspaces: a.workspaces, Logger: a.logger,
 		Delayed: monitor.SendDelayed, Undelivered: func(key string, err error) {
