@@ -7,6 +7,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/parley/parley/toolcenter/workspace"
+
 	"github.com/parley/parley/agent/internal/turns"
 	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/sessions"
@@ -200,6 +202,9 @@ func Explain(err error, language string) string {
 func storageCause(err error, language string) string {
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || strings.Contains(err.Error(), "disk is full") {
 		return words.DiskFull.In(language)
+	}
+	if errors.Is(err, workspace.ErrFull) {
+		return words.WorkspaceFull.In(language)
 	}
 	return words.StorageFailed.In(language)
 }

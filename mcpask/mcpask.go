@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/parley/parley/internal/store"
+
 	"github.com/google/uuid"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -27,7 +29,7 @@ const (
 	channel = "mcp-ask"
 
 	defaultDescription = "Ask Parley, an AI assistant with its own tools and memory, and get its answer. " +
-		"Use the same sessionId to continue a conversation."
+		"Use the same sessionId to continue a conversation. If the status is running, call again with the requestId; after a timeout, repeat the call."
 	// running is the status of a turn that waitSeconds did not see out.
 	running = "running"
 )
@@ -42,6 +44,8 @@ type Options struct {
 	Logger  *slog.Logger
 	// Files, if set, lets files go in and come back.
 	Files Files
+	// Store, if set, lets a turn outlast a client's timeout, and records what owners read.
+	Store *store.Store
 }
 
 // A Server is the MCP Ask server.
@@ -80,7 +84,7 @@ type askInput struct {
 type askOutput struct {
 	Text      string `json:"text"`
 	SessionID string `json:"sessionId"`
-	Status    string `json:"status" jsonschema:"done, running, stopped, failed or interrupted"`
+	Status    string `json:"status" jsonschema:"done, stopped, failed, interrupted, or running: then call again with the requestId"`
 	RequestID string `json:"requestId,omitempty"`
 
 	Files []sentFile `json:"files,omitempty" jsonschema:"The files that the assistant sent."`
@@ -90,10 +94,14 @@ func (s *Server) ask(ctx context.Context, req *mcp.CallToolRequest, in askInput)
 	if limit := s.options.Agent.Limits().SessionIDBytes; max(len(in.SessionID), len(in.RequestID)) > limit {
 		return nil, askOutput{}, fmt.Errorf("sessionId and requestId may have %d bytes at most (limits.sessionIdBytes)", limit)
 	}
+	began, knowsID := time.Now(), in.RequestID != ""
 	var patience <-chan time.Time
 	if in.WaitSeconds != nil {
-		in.RequestID = cmp.Or(in.RequestID, uuid.NewString())
 		patience = time.After(time.Duration(min(max(*in.WaitSeconds, 0), 24*60*60) * float64(time.Second)))
+	}
+	left := s.leftBehind(req, in)
+	if !knowsID {
+		in.RequestID = cmp.Or(left.take(ctx), uuid.NewString())
 	}
 	ctx, report, stop := mcphttp.Attend(ctx, req, "queued")
 	defer stop()
@@ -112,13 +120,19 @@ func (s *Server) ask(ctx context.Context, req *mcp.CallToolRequest, in askInput)
 	if err != nil {
 		return nil, askOutput{}, err
 	}
-	out := askOutput{SessionID: ticket.SessionID(), RequestID: in.RequestID, Status: running}
+	out := askOutput{SessionID: ticket.SessionID(), Status: running}
+	polls := knowsID || in.WaitSeconds != nil
+	if polls {
+		out.RequestID = in.RequestID
+	}
 	select {
 	case <-ticket.Done():
 	case <-patience:
 	case <-ctx.Done():
-		if in.RequestID == "" { // nobody could collect the answer
+		if !polls && time.Since(began) < shortestTimeout { // it was cancelled
 			ticket.Stop()
+		} else if !knowsID {
+			left.keep(ctx, in.RequestID)
 		}
 		return nil, out, ctx.Err()
 	}
@@ -136,14 +150,12 @@ func (s *Server) ask(ctx context.Context, req *mcp.CallToolRequest, in askInput)
 // start submits the message, or finds the turn that its requestId began.
 func (s *Server) start(ctx context.Context, req *mcp.CallToolRequest, in askInput, observe func(agent.Event)) (*agent.Ticket, error) {
 	m := agent.Message{Caller: mcphttp.From(req).Caller, SessionID: cmp.Or(in.SessionID, uuid.NewString()),
-		Text: in.Message, Assistant: in.Assistant, KeepAnswer: in.RequestID != ""}
+		Text: in.Message, Assistant: in.Assistant, KeepAnswer: true}
 	m.Caller.Channel = channel
 	m.Caller.TakesFiles = s.options.Files != nil
-	if m.KeepAnswer {
-		m.Key = channel + "/" + m.Caller.Person + "/" + in.RequestID
-		if ticket, err := s.follow(ctx, m.Key, in); ticket != nil || err != nil {
-			return ticket, err
-		}
+	m.Key = channel + "/" + m.Caller.Person + "/" + in.RequestID
+	if ticket, err := s.follow(ctx, m.Key, in); ticket != nil || err != nil {
+		return ticket, err
 	}
 	if strings.TrimSpace(in.Message) == "" && len(in.Attachments) == 0 {
 		return nil, errors.New("the message is empty")

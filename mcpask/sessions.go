@@ -120,6 +120,9 @@ func (s *Server) sessionHistory(ctx context.Context, req *mcp.CallToolRequest, i
 	if i < 0 || wanted != person && !isOwner(req) {
 		return nil, out, nil
 	}
+	if known[i].Owner != person && s.options.Store != nil {
+		s.options.Store.RecordReading(store.ActingAs(ctx, mcphttp.From(req).Caller.Identity, channel), "sessions show", known[i].Name)
+	}
 	page, err := s.options.History.Read(known[i].Name, before, limit, sessions.Entry.Spoken)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, out, s.unavailable(err)

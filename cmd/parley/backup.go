@@ -23,37 +23,55 @@ func (c *cli) backupCommand() *cobra.Command {
 		if err := backup.Check(client.Dir); err != nil {
 			return err
 		}
-		if name == "-" && isTerminal(os.Stdout) {
-			return errors.New("an archive cannot be shown on a terminal; redirect it, or name a file")
-		}
-		if stat, err := os.Stat(name); name != "-" && err == nil && !stat.Mode().IsRegular() {
-			return fmt.Errorf("%s is not a file; name one, or - for stdout", name)
-		}
 		hint("Backing up %s...", client.Dir)
-		if name == "-" {
-			return copyBackup(ctx, client, os.Stdout)
-		}
-		// Under another name until it is whole, so that a failure spares an earlier backup.
-		f, err := os.CreateTemp(filepath.Dir(name), ".parley-backup")
-		if err != nil {
-			return err
-		}
-		defer os.Remove(f.Name())
-		if err := errors.Join(copyBackup(ctx, client, f), f.Sync(), f.Close()); err != nil {
-			return err
-		}
-		if err := durable.Rename(f.Name(), name); err != nil {
-			return err
-		}
-		hint("It holds keys and conversations, so keep it private.")
-		fmt.Println(name)
-		return nil
+		return saveArchive(name, func(receive func(admin.BackupPart) error) error {
+			return admin.Backup.Stream(ctx, client, control.None{}, receive)
+		})
 	})
 }
 
-func copyBackup(ctx context.Context, client *control.Client, to *os.File) error {
+func (c *cli) exportCommand() *cobra.Command {
+	return c.reading("export PERSON [FILE]", "Archive all that is kept of a person; - is stdout", func(ctx context.Context, client *control.Client, args []string) error {
+		name := append(args, "parley-export-"+time.Now().Format("20060102-150405")+".tar.gz")[1]
+		return saveArchive(name, func(receive func(admin.BackupPart) error) error {
+			return admin.Export.Stream(ctx, client, args[0], receive)
+		})
+	})
+}
+
+// An archiveSource passes on the parts of an archive.
+type archiveSource func(receive func(admin.BackupPart) error) error
+
+func saveArchive(name string, source archiveSource) error {
+	if name == "-" && isTerminal(os.Stdout) {
+		return errors.New("an archive cannot be shown on a terminal; redirect it, or name a file")
+	}
+	if name == "-" {
+		return source.copyTo(os.Stdout)
+	}
+	if stat, err := os.Stat(name); err == nil && !stat.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a file; name one, or - for stdout", name)
+	}
+	// Under another name until it is whole, so that a failure spares an earlier one.
+	f, err := os.CreateTemp(filepath.Dir(name), ".parley-backup")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name())
+	if err := errors.Join(source.copyTo(f), f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	if err := durable.Rename(f.Name(), name); err != nil {
+		return err
+	}
+	hint("It holds conversations, and a backup also keys, so keep it private.")
+	fmt.Println(name)
+	return nil
+}
+
+func (source archiveSource) copyTo(to *os.File) error {
 	written, reported := 0, time.Now()
-	return admin.Backup.Stream(ctx, client, control.None{}, func(part admin.BackupPart) error {
+	return source(func(part admin.BackupPart) error {
 		if part.Warning != "" {
 			hint("Warning: %s", harmless(part.Warning))
 		}

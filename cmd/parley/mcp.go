@@ -57,7 +57,7 @@ func (c *cli) mcpCommand() *cobra.Command {
 		})
 	}
 	return group("mcp", "Manage the MCP servers whose tools the assistant uses",
-		c.mcpAddCommand(), jsonFlag(list, &asJSON), jsonFlag(test, &asJSON), importFile,
+		c.mcpAddCommand(), c.mcpStdioCommand(), jsonFlag(list, &asJSON), jsonFlag(test, &asJSON), importFile,
 		simple("remove NAME", "Remove a server from mcp.json", "Removed %s.", admin.RemoveServer),
 		simple("stop NAME", "Stop a server's process or container until its next use", "Stopped %s.", admin.StopServer),
 		c.changing("login NAME", "Sign in to a remote server, from any browser", login))

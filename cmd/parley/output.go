@@ -91,7 +91,12 @@ func printList[T any](items []T, asJSON bool, headings string, cells func(T) []s
 	return w.Flush()
 }
 
-func minute(t time.Time) string { return t.Local().Format("2006-01-02 15:04") }
+func minute(t time.Time) string {
+	if t.IsZero() {
+		return "never"
+	}
+	return t.Local().Format("2006-01-02 15:04")
+}
 
 // collect returns a receiver that appends to a list.
 func collect[T any](list *[]T) func(T) error {

@@ -12,10 +12,10 @@ import (
 )
 
 func (c *cli) tokenCommand() *cobra.Command {
-	var role string
+	var role, expires string
 	var asJSON, newPerson bool
 	create := c.changing("create NAME", "Make a token and print it", func(ctx context.Context, client *control.Client, args []string) error {
-		token, err := admin.CreateToken.Call(ctx, client, admin.TokenRequest{Name: args[0], Role: role, NewPerson: newPerson})
+		token, err := admin.CreateToken.Call(ctx, client, admin.TokenRequest{Name: args[0], Role: role, NewPerson: newPerson, Expires: expires})
 		if err != nil {
 			return err
 		}
@@ -30,6 +30,7 @@ func (c *cli) tokenCommand() *cobra.Command {
 		return nil
 	})
 	create.Flags().StringVar(&role, "role", "member", "owner, member or guest")
+	create.Flags().StringVar(&expires, "expires", "", "a length of time such as 90d, or its last day")
 	create.Flags().BoolVar(&newPerson, "new-person", false, "inherit nothing from a revoked token of this name")
 	return group("token", "Manage the tokens of MCP clients", create,
 		jsonFlag(c.reading("list", "List the tokens", func(ctx context.Context, client *control.Client, _ []string) error {
@@ -37,8 +38,12 @@ func (c *cli) tokenCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return printList(tokens, asJSON, "NAME ROLE CREATED", func(t store.Token) []string {
-				return []string{t.Name, standing(store.Identity{Role: t.Role, Blocked: t.Blocked}), minute(t.Created.Time)}
+			return printList(tokens, asJSON, "NAME ROLE CREATED EXPIRES LAST-USED", func(t store.Token) []string {
+				role := standing(store.Identity{Role: t.Role, Blocked: t.Blocked})
+				if t.Expired() {
+					role = "expired"
+				}
+				return []string{t.Name, role, minute(t.Created.Time), minute(t.Expires.Time), minute(t.Used.Time)}
 			})
 		}), &asJSON),
 		c.changing("revoke NAME", "End a token at once", func(ctx context.Context, client *control.Client, args []string) error {

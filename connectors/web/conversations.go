@@ -43,7 +43,7 @@ func (c *Console) listConversations(r request, channel, owner string) (conversat
 }
 
 func titleOf(g history.Glimpse) string {
-	return text.Line(cmp.Or(g.Title, g.Excerpt, "…"), titleBytes)
+	return text.Line(cmp.Or(g.Title, g.Excerpt, when(g.When())), titleBytes)
 }
 
 func (c *Console) chatsPage(r request) (templ.Component, error) {
@@ -96,6 +96,7 @@ func (c *Console) conversationsPage(r request) (templ.Component, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.options.Store.RecordReading(r.Context(), "sessions search", r.field("channel"), r.field("person")) // the list has previews
 	list, err := c.listConversations(r, r.field("channel"), r.field("person"))
 	return conversationsPage(r, list, names(known)), err
 }
@@ -105,6 +106,7 @@ func (c *Console) conversationPage(r request) (templ.Component, error) {
 	if err != nil {
 		return nil, unreadable(r, err)
 	}
+	c.options.Store.RecordReading(r.Context(), "sessions show", r.field("name"))
 	return conversationPage(r, r.field("name"), page), nil
 }
 
@@ -119,6 +121,7 @@ func (c *Console) export(r request) (templ.Component, error) {
 	if _, err := c.options.History.Logs.Stat(r.field("name")); err != nil {
 		return nil, unreadable(r, err)
 	}
+	c.options.Store.RecordAct(r.Context(), "sessions export", r.field("name"))
 	download(r.w, r.field("name")+".jsonl")
 	return nil, c.options.History.Logs.Copy(r.w, r.field("name"))
 }

@@ -76,7 +76,7 @@ func (c *Console) changePerson(r request) (err error) {
 	case "revoke":
 		err = c.options.People.RevokeToken(ctx, id)
 	case "unschedule":
-		err = c.options.Schedules.Remove(ctx, id)
+		err = c.recorded(r, c.options.Schedules.Remove(ctx, id), "schedules remove", id)
 	default:
 		err = r.refuse("There is no action %q.", "没有操作 %q。", r.field("action"))
 	}
@@ -88,7 +88,7 @@ func (c *Console) createToken(r request) (templ.Component, error) {
 	if r.field("person") == "" && c.options.People.WasToken(ctx, name) {
 		return r.report(samePersonQuestion(name))
 	}
-	secret, err := c.options.Operations.CreateToken(ctx, name, r.field("role"), r.field("person") == "new")
+	secret, err := c.options.Operations.CreateToken(ctx, name, r.field("role"), r.field("expires"), r.field("person") == "new")
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/parley/parley/internal/store"
+
 	"github.com/a-h/templ"
 
 	"github.com/parley/parley/agent"
@@ -77,6 +79,7 @@ func (r request) report(outcome templ.Component) (templ.Component, error) {
 func (c *Console) signedIn(ownersOnly bool, h handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		caller, ok := c.identify(req)
+		req = req.WithContext(store.ActingAs(req.Context(), caller.Identity, channel))
 		r := request{Request: req, w: w, caller: caller}
 		r.approvals = func() []agent.Question { return c.questionsFor(r, chat{}) }
 		switch {

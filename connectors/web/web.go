@@ -52,7 +52,7 @@ type Admin interface {
 type Operations interface {
 	// ConfigProblem says why a file is not in force, if it is not.
 	ConfigProblem(file string) string
-	CreateToken(ctx context.Context, name, role string, newPerson bool) (secret string, err error)
+	CreateToken(ctx context.Context, name, role, expires string, newPerson bool) (secret string, err error)
 	DeleteSession(ctx context.Context, name string) error
 	// TryModel, TryBot and TryServer check an entry and save nothing.
 	TryModel(ctx context.Context, name string, entry json.RawMessage) error
@@ -132,10 +132,10 @@ func (c *Console) routes() http.Handler {
 		mux.Handle(pattern, c.signedIn(false, h))
 	}
 	for pattern, h := range map[string]handler{
-		"GET /{$}": c.overview, "POST /connectors": c.switchConnector, "POST /model": c.setModel,
-		"GET /models": c.modelsPage, "POST /models": c.changeModel, "GET /bots": c.botsPage, "POST /bots": c.changeBot,
-		"GET /servers": c.serversPage, "POST /servers": c.addServer, "GET /server": c.serverPage, "POST /server": c.changeServer,
-		"GET /assistants": c.assistantsPage, "POST /assistants": c.saveAssistant,
+		"GET /{$}": c.overview, "POST /connectors": c.changing(config.ConnectorsFile, c.switchConnector), "POST /model": c.changing(config.AgentFile, c.setModel),
+		"GET /models": c.modelsPage, "POST /models": c.changing(config.AgentFile, c.changeModel), "GET /bots": c.botsPage, "POST /bots": c.changing(config.ConnectorsFile, c.changeBot),
+		"GET /servers": c.serversPage, "POST /servers": c.changing(config.MCPFile, c.addServer), "GET /server": c.serverPage, "POST /server": c.changing(config.MCPFile, c.changeServer),
+		"GET /assistants": c.assistantsPage, "POST /assistants": c.changing(config.AgentFile, c.saveAssistant),
 		"GET /conversations": c.conversationsPage, "GET /conversation": c.conversationPage, "GET /conversation/export": c.export,
 		"GET /people": c.peoplePage, "POST /people": c.changePeople,
 	} {

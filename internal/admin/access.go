@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/parley/parley/agent"
 	"github.com/parley/parley/internal/admin/control"
@@ -41,6 +43,8 @@ type Grant struct{ To, Role string }
 type TokenRequest struct {
 	Name, Role string
 	NewPerson  bool
+	// Expires is a date or a length of time, as it was typed. Empty means never.
+	Expires string
 }
 
 // A NewToken is a token, and where it can be used.
@@ -55,17 +59,41 @@ func (a Access) CreateToken(ctx context.Context, in TokenRequest) (NewToken, err
 	if err != nil {
 		return NewToken{}, err
 	}
+	wanted := store.Token{Name: in.Name, Role: string(role)}
+	wanted.Expires.Time, err = expiry(in.Expires)
+	if err != nil {
+		return NewToken{}, err
+	}
 	var handOver func(identity, former string) error
 	if in.NewPerson {
 		handOver = func(identity, former string) error {
 			return a.moveWorkspace(ctx, mcpserver.Workspace(identity), mcpserver.Workspace(former))
 		}
 	}
-	token, err := a.People.CreateToken(ctx, in.Name, role, handOver)
+	token, err := a.People.CreateToken(ctx, wanted, handOver)
 	return NewToken{token, urlsOf(a.Config.Load().Connectors)}, err
 }
 
+// expiry reads a length of time, or a date that is the token's last day.
+func expiry(typed string) (time.Time, error) {
+	if typed == "" {
+		return time.Time{}, nil
+	}
+	at, dateOnly, isDate := text.ParseTime(typed, time.Local)
+	if dateOnly {
+		at = at.AddDate(0, 0, 1)
+	}
+	if length, err := text.ParseDuration(typed); err == nil && !isDate {
+		at = time.Now().Add(length)
+	}
+	if !at.After(time.Now()) {
+		return at, fmt.Errorf("%q is no time in the future; give a length such as 90d or 12h, or a date such as 2030-12-31", typed)
+	}
+	return at, nil
+}
+
 func (a Access) listTokens(ctx context.Context, _ control.None) ([]store.Token, error) {
+	_ = a.Store.Flush(ctx) // for the last uses; a full disk is no reason not to read
 	return a.Store.Tokens(ctx)
 }
 
@@ -133,6 +161,7 @@ func (a Access) settlePairing(ctx context.Context, g Grant) (c toolcenter.Caller
 func (a Access) PairCommand() agent.Command {
 	return agent.Command{Name: "pair", Least: toolcenter.Owner, Run: func(ctx context.Context, owner toolcenter.Caller, args string) (string, error) {
 		code, role, _ := strings.Cut(args, " ")
+		ctx = store.ActingAs(ctx, owner.Identity, owner.Channel)
 		c, err := a.settlePairing(ctx, Grant{code, cmp.Or(strings.TrimSpace(role), string(toolcenter.Member))})
 		who := text.Code(cmp.Or(c.Name, c.Identity))
 		switch {

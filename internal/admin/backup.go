@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 
@@ -34,10 +35,16 @@ func (d Disk) backup(ctx context.Context, _ control.None, send func(BackupPart) 
 	} else if err != nil {
 		return fmt.Errorf("the database could not be copied within %s, which needs room for it: %w", d.Dir, err)
 	}
+	return streamArchive(send, func(w io.Writer, warn func(string)) error {
+		if fault := d.Store.Verify(ctx); fault != nil {
+			warn("this backup has the whole database, but " + fault.Error())
+		}
+		return backup.Write(w, d.Dir, snapshot, warn)
+	})
+}
+
+func streamArchive(send func(BackupPart) error, write func(w io.Writer, warn func(string)) error) error {
 	chunks := bufio.NewWriterSize(sender(func(data []byte) error { return send(BackupPart{Data: data}) }), 256<<10)
 	warn := func(warning string) { _ = send(BackupPart{Warning: warning}) } // the next chunk would fail too
-	if fault := d.Store.Verify(ctx); fault != nil {
-		warn("this backup has the whole database, but " + fault.Error())
-	}
-	return errors.Join(backup.Write(chunks, d.Dir, snapshot, warn), chunks.Flush())
+	return errors.Join(write(chunks, warn), chunks.Flush())
 }

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"reflect"
 
+	"github.com/parley/parley/internal/people"
+
 	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/connectors/platforms"
 	"github.com/parley/parley/internal/admin/control"
@@ -22,6 +24,9 @@ type SignIn struct {
 	Config  *config.Live
 	Serving func() bool
 	NewLink func() string
+	People  *people.People
+	// Stopped is closed when the server stops.
+	Stopped <-chan struct{}
 }
 
 // Link returns an address that signs the operator in once.
@@ -80,8 +85,8 @@ func (c Console) SettlePairing(ctx context.Context, code, role string) error {
 
 func (c Console) ConfigProblem(file string) string { return c.Live.Problem(file) }
 
-func (c Console) CreateToken(ctx context.Context, name, role string, newPerson bool) (string, error) {
-	token, err := c.Access.CreateToken(ctx, TokenRequest{name, role, newPerson})
+func (c Console) CreateToken(ctx context.Context, name, role, expires string, newPerson bool) (string, error) {
+	token, err := c.Access.CreateToken(ctx, TokenRequest{name, role, newPerson, expires})
 	return token.Secret, err
 }
 

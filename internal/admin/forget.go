@@ -46,6 +46,10 @@ type Eraser struct {
 	Scheduler  *schedule.Scheduler
 	Servers    *mcpclient.Manager
 	Workspaces workspace.Dir
+	// keepsNotes leaves a group its notes when its conversation goes.
+	keepsNotes bool
+	// spares, if set, is asked about each conversation once no turn can run there.
+	spares func(name string) bool
 }
 
 func (e Eraser) deleteSession(ctx context.Context, ref string) (string, error) {
@@ -65,6 +69,7 @@ func (e Eraser) deleteSession(ctx context.Context, ref string) (string, error) {
 		if err := e.erase(ctx, tasks...); err != nil {
 			return err
 		}
+		defer e.Store.RecordAct(ctx, "sessions delete", name)
 		return e.eraseHeld(ctx, []string{name})
 	})
 }
@@ -89,6 +94,7 @@ func (e Eraser) forget(ctx context.Context, ref string) (f Forgotten, err error)
 	if err != nil {
 		return f, err
 	}
+	e.Store.RecordAct(ctx, "forget", identities[0].Identity)
 	own, err := e.History.List(ctx, store.SessionQuery{Owner: f.Person, Limit: math.MaxInt32})
 	f.Sessions = len(own)
 	names, unread := e.Store.VacatedOf(ctx, f.Person)
@@ -118,6 +124,7 @@ func (e Eraser) forgetStranger(ctx context.Context, ref string, unknown error) (
 		return f, errors.Join(unknown, err, errors.New("nothing was erased"))
 	}
 	f.Person = identity
+	e.Store.RecordAct(ctx, "forget", identity)
 	return f, e.Store.Scrub(ctx)
 }
 
@@ -147,9 +154,14 @@ func (e Eraser) holdAndErase(ctx context.Context, held, rest []string) error {
 }
 
 func (e Eraser) eraseHeld(ctx context.Context, names []string) error {
-	scopes := make([]string, len(names))
-	for i, name := range names {
-		scopes[i] = memory.Scope(toolcenter.Caller{Group: true, Conversation: name})
+	if e.spares != nil {
+		names = slices.DeleteFunc(names, e.spares)
+	}
+	scopes := []string{}
+	for _, name := range names {
+		if !e.keepsNotes {
+			scopes = append(scopes, memory.Scope(toolcenter.Caller{Group: true, Conversation: name}))
+		}
 	}
 	// The rows go first: a crash in between must not restore lines to a deleted log.
 	if err := e.Store.EraseSessions(ctx, names, scopes); err != nil {

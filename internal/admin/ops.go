@@ -51,6 +51,8 @@ type Operations struct {
 	Accounts  Accounts
 	Sessions  Sessions
 	Eraser    Eraser
+	Exporter  Exporter
+	Retention Retention
 	Schedules Schedules
 	Notes     Notes
 	Skills    Skills
@@ -92,8 +94,12 @@ func (o Operations) Handler(asking *control.Gate) http.Handler {
 	ExportSession.HandleStream(mux, o.Sessions.exportSession)
 	DeleteSession.Handle(mux, withdrawing(o.Disk, o.Eraser.deleteSession))
 	Forget.Handle(mux, withdrawing(o.Disk, o.Eraser.forget))
+	Export.HandleStream(mux, o.Exporter.export)
+	Retain.Handle(mux, o.Retention.retain)
+	Bridge.HandleStream(mux, o.SignIn.bridge)
 
 	ReadAudit.Handle(mux, o.Accounts.readAudit)
+	ReadActs.Handle(mux, o.Accounts.readActs)
 	ReadUsage.Handle(mux, o.Accounts.readUsage)
 	ImportMemory.Handle(mux, o.Notes.importMemory)
 	ListSchedules.Handle(mux, o.Schedules.listSchedules)
@@ -101,5 +107,5 @@ func (o Operations) Handler(asking *control.Gate) http.Handler {
 	o.Servers.handle(mux)
 	o.Skills.handle(mux)
 	o.Setup.handle(mux)
-	return mux
+	return o.Accounts.asOperator(mux)
 }

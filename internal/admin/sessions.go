@@ -21,6 +21,7 @@ import (
 type Sessions struct {
 	History *history.Index
 	People  *people.People
+	Store   *store.Store
 }
 
 // A Session is a conversation as it is listed.
@@ -57,6 +58,7 @@ func (s Sessions) readSession(ctx context.Context, in ReadRequest, send func(ses
 	if err != nil {
 		return err
 	}
+	s.Store.RecordAct(ctx, "sessions show", name)
 	var pages []history.Page
 	for before, left := int64(0), cmp.Or(in.Limit, math.MaxInt32); left > 0; {
 		page, err := s.History.Read(name, before, left, func(e sessions.Entry) bool { return e.Type != sessions.Meta })
@@ -93,6 +95,7 @@ func (s Sessions) exportSession(ctx context.Context, ref string, send func([]byt
 	if err != nil {
 		return err
 	}
+	s.Store.RecordAct(ctx, "sessions export", name)
 	return s.History.Logs.Copy(sender(send), name)
 }
 

@@ -36,12 +36,14 @@ func (a *App) openAdmin(monitor admin.Monitor) {
 		Hooks: a.poster, Troubles: monitor.Troubles, Withdraw: a.disk.Withdraw})
 	a.admin = admin.Operations{
 		Overview:  admin.Overview{Dir: a.options.Dir, Config: a.config, Monitor: monitor, Policy: a.policy(), Skills: a.skills, Knowledge: a.knowledge, Agent: a.agent, People: a.people},
-		SignIn:    admin.SignIn{Config: a.config, Serving: a.serving.Load, NewLink: a.console.Link},
+		SignIn:    admin.SignIn{Config: a.config, Serving: a.serving.Load, NewLink: a.console.Link, People: a.people, Stopped: a.ctx.Done()},
 		Terminal:  admin.Terminal{Agent: a.agent, Config: a.config, People: a.people, History: a.history, Workspaces: a.workspaces, Stopped: a.ctx.Done()},
 		Access:    a.access(),
 		Accounts:  admin.Accounts{Store: a.store, People: a.people},
-		Sessions:  admin.Sessions{History: a.history, People: a.people},
+		Sessions:  admin.Sessions{History: a.history, People: a.people, Store: a.store},
 		Eraser:    eraser,
+		Retention: admin.Retention{Config: a.config, Eraser: eraser},
+		Exporter:  admin.Exporter{Dir: a.options.Dir, Store: a.store, People: a.people, History: a.history, Scheduler: a.scheduler},
 		Schedules: admin.Schedules{Scheduler: a.scheduler, People: a.people},
 		Notes:     admin.Notes{Memory: a.host.Memory, People: a.people},
 		Servers:   servers,

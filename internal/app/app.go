@@ -206,6 +206,8 @@ func (a *App) serve() {
 	a.run("the container sweep", func(ctx context.Context) error { return a.sweeper.Run(ctx, a.servers.Keeps) })
 	a.run("tending the data directory", a.disk.Tend)
 	a.agent.Resume()
+	a.run("retention", a.admin.Retention.Run)
+	admin.RecordConfig(a.ctx, a.store, a.config, config.Files...)
 	a.run("the scheduler", a.scheduler.Run)
 	a.run("the handbook's watcher", a.knowledge.Watch)
 	a.run("embedding", a.meaning.Run)

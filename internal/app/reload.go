@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/parley/parley/internal/admin"
+
 	"github.com/parley/parley/internal/config"
 )
 
@@ -19,9 +21,13 @@ func (a *App) apply(changed ...string) {
 	has := func(names ...string) bool {
 		return slices.ContainsFunc(names, func(name string) bool { return slices.Contains(changed, name) })
 	}
+	if a.serving.Load() {
+		admin.RecordConfig(a.ctx, a.store, a.config, changed...)
+	}
 	if has(config.AgentFile) {
 		a.agent.Configure(a.agentSettings())
 		a.meaning.Wake()
+		a.workspaces.SetLimit(int64(a.config.Load().Agent.Limits.WorkspaceBytes))
 	}
 	if has(config.AgentFile, config.ToolsFile) {
 		a.tools.Configure(a.policy().Settings())

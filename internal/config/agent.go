@@ -25,6 +25,7 @@ type Agent struct {
 	Limits             Limits               `json:"limits"`
 	Budgets            Budgets              `json:"budgets"`
 	Transcription      *Transcription       `json:"transcription"`
+	Retention          Retention            `json:"retention"`
 	Embeddings         *Embeddings          `json:"embeddings"`
 	// Timezone is for people who have not set their own; empty means the host's.
 	Timezone string `json:"timezone"`
@@ -71,6 +72,12 @@ type Limits struct {
 	ScheduleSeconds    int `json:"scheduleSeconds" min:"1"`
 	SchedulesPerPerson int `json:"schedulesPerPerson"`
 	DrainSeconds       int `json:"drainSeconds"`
+	WorkspaceBytes     int `json:"workspaceBytes" max:"1125899906842624"`
+}
+
+// Retention says how long conversations, files and audit rows are kept. Zero keeps them.
+type Retention struct {
+	Days int `json:"days" max:"36500"`
 }
 
 // Budgets cap spending. A person's own budget replaces their role's; a

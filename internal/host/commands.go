@@ -26,6 +26,9 @@ func (h *Host) Commands() []agent.Command {
 
 func (h *Host) schedulesCommand(ctx context.Context, c toolcenter.Caller, args string) (string, error) {
 	reply, err := h.Scheduler.Command(ctx, c, args)
+	if verb, id, _ := strings.Cut(strings.ToLower(args), " "); err == nil && id != "" && c.Role == toolcenter.Owner { // it may be anyone's
+		h.Store.RecordAct(store.ActingAs(ctx, c.Identity, c.Channel), "schedules "+verb, id)
+	}
 	if errors.As(err, new(schedule.Mistake)) {
 		err = agent.Refusal(err.Error())
 	}

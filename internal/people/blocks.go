@@ -38,7 +38,7 @@ func (p *People) Revoke(ctx context.Context, ref string) (r Revoked, err error) 
 	if err != nil {
 		return r, err
 	}
-	if len(found) == 1 && found[0].Identity == localIdentity {
+	if len(found) == 1 && found[0].Identity == LocalIdentity {
 		return r, errors.New("the operator cannot be blocked: whoever can run parley on the data directory is an owner")
 	}
 	rows, err := p.stored(ctx, found)
@@ -50,6 +50,7 @@ func (p *People) Revoke(ctx context.Context, ref string) (r Revoked, err error) 
 	if err != nil {
 		return r, err
 	}
+	p.store.RecordAct(ctx, "pair revoke", rows[0].Identity)
 	r.Identities, err = p.Find(ctx, rows[0].Person)
 	for _, k := range r.Identities {
 		if isNamed(connectors, k.Identity) {
@@ -83,5 +84,6 @@ func (p *People) Unblock(ctx context.Context, ref string) ([]store.Identity, err
 	} else if err != nil {
 		return nil, err
 	}
+	p.store.RecordAct(ctx, "pair unblock", found[0].Identity)
 	return p.Find(ctx, found[0].Person)
 }

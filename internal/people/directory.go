@@ -75,7 +75,7 @@ func (p *People) List(ctx context.Context) ([]store.Identity, error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	add(localIdentity, "")
+	add(LocalIdentity, "")
 	for _, bot := range p.config.Listed {
 		rules := p.config.Rules[bot]
 		for _, user := range slices.Concat(rules.Owners, rules.AllowFrom) {
@@ -113,7 +113,7 @@ func (p *People) standingLocked(k store.Identity) store.Identity {
 	if higher(outside, inside) == outside {
 		k.ListedChat = ""
 	}
-	k.Role, k.Blocked = string(outside), k.Blocked && k.Identity != localIdentity
+	k.Role, k.Blocked = string(outside), k.Blocked && k.Identity != LocalIdentity
 	return k
 }
 
@@ -157,7 +157,8 @@ func (p *People) Link(ctx context.Context, first, second string) (string, error)
 		p.store.NoteIdentity(k)
 	}
 	defer p.dropCache()
-	return into[0].Person, p.store.MergePeople(ctx, into[0].Person, from[0].Person)
+	err = p.store.MergePeople(ctx, into[0].Person, from[0].Person)
+	return into[0].Person, p.recorded(ctx, err, "pair link", into[0].Identity, from[0].Identity)
 }
 
 // Linked maps the id that each identity's person had at first to the one they have now.
@@ -179,7 +180,7 @@ func (p *People) Unmatched(ctx context.Context) (why func(name string) string, e
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	people := map[string]bool{localIdentity: true, anonymousIdentity: true, p.FirstPerson(localIdentity): true}
+	people := map[string]bool{LocalIdentity: true, anonymousIdentity: true, p.FirstPerson(LocalIdentity): true}
 	for _, k := range known {
 		people[p.firstPersonOf(k)] = true
 	}

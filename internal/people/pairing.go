@@ -1,6 +1,7 @@
 package people
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/subtle"
@@ -82,9 +83,9 @@ func (p *People) SettlePairing(ctx context.Context, code string, role toolcenter
 	c := PrivateChat(waiting[i].Bot, userOf(waiting[i].Identity))
 	c.Name, c.Language, c.Role = waiting[i].Name, waiting[i].Language, role
 	if role == "" {
-		return c, p.store.DenyPairing(ctx, waiting[i].Code)
+		return c, p.recorded(ctx, p.store.DenyPairing(ctx, waiting[i].Code), "pair deny", c.Identity)
 	}
-	return c, p.grant(ctx, c)
+	return c, p.recorded(ctx, p.grant(ctx, c), "pair approve", c.Identity, "as", string(role))
 }
 
 func (p *People) grant(ctx context.Context, c toolcenter.Caller) error {
@@ -130,7 +131,8 @@ func (p *People) SetRole(ctx context.Context, identity, name string) (err error)
 	case role == "" && would.ListedChat != "":
 		return fmt.Errorf("connectors.json makes %s a member in the chat %s; change it there, or block them", k.Identity, would.ListedChat)
 	}
-	return p.grant(ctx, toolcenter.Caller{Identity: k.Identity, Name: k.Name, Bot: k.Bot, Role: role})
+	err = p.grant(ctx, toolcenter.Caller{Identity: k.Identity, Name: k.Name, Bot: k.Bot, Role: role})
+	return p.recorded(ctx, err, "pair role", k.Identity, "as", cmp.Or(k.Role, "nothing"))
 }
 
 // OwnerCode returns the one-time code that makes its sender an owner. It is
@@ -182,6 +184,7 @@ func (p *People) ClaimOwner(ctx context.Context, c toolcenter.Caller, message st
 	if err := p.grant(ctx, c); err != nil {
 		return false, err
 	}
+	p.store.RecordAct(store.ActingAs(ctx, c.Identity, c.Channel), "owner claim", c.Identity)
 	p.ownerCode = ownerCodeUsed
 	return true, p.store.SetSetting(ctx, ownerCodeKey, ownerCodeUsed)
 }

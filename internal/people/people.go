@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	// localIdentity is whoever can open the data directory.
-	localIdentity = "local"
+	// LocalIdentity is whoever can open the data directory.
+	LocalIdentity = "local"
 	// anonymousIdentity is every caller of a listener with "auth": "none".
 	anonymousIdentity = "anonymous"
 	maxCached         = 10_000
@@ -34,6 +34,8 @@ type People struct {
 
 	// changing serialises changes, each of which is a read and then a write.
 	changing sync.Mutex
+	// lent has the hashes of the operator's temporary tokens, and usedIn the minute of each stored one's last use.
+	lent, usedIn sync.Map
 
 	mu        sync.Mutex
 	config    config.Connectors
@@ -134,6 +136,14 @@ func (p *People) lookupLocked(ctx context.Context, identity string) (record, err
 	return found, nil
 }
 
+// recorded puts a change in the audit unless it failed, and returns its error.
+func (p *People) recorded(ctx context.Context, err error, act string, subject ...string) error {
+	if err == nil {
+		p.store.RecordAct(ctx, act, subject...)
+	}
+	return err
+}
+
 func (p *People) dropCache() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -178,7 +188,7 @@ func (p *People) noteLocked(known record, c toolcenter.Caller) {
 // roleLocked decides every role. Whether the caller's bot is switched on plays no part.
 func (p *People) roleLocked(known store.Identity, c toolcenter.Caller) toolcenter.Role {
 	switch name, isToken := strings.CutPrefix(known.Identity, tokenPrefix); {
-	case known.Identity == localIdentity:
+	case known.Identity == LocalIdentity:
 		return toolcenter.Owner
 	case known.Blocked:
 		return ""
@@ -224,7 +234,7 @@ func (p *People) roleInChatLocked(c toolcenter.Caller, paired toolcenter.Role) t
 
 // Local returns the operator at the command line.
 func (p *People) Local(ctx context.Context) (toolcenter.Caller, error) {
-	return p.Resolve(ctx, toolcenter.Caller{Identity: localIdentity, Name: "operator"})
+	return p.Resolve(ctx, toolcenter.Caller{Identity: LocalIdentity, Name: "operator"})
 }
 
 // Anonymous returns the caller of a listener that asks for no token.

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/parley/parley/internal/base/text"
@@ -19,7 +20,7 @@ import (
 
 const tokenPrefix = "token:"
 
-// ErrBadToken means that a token was never made, has been revoked, or is a blocked person's.
+// ErrBadToken means that a token was never made, has expired or been revoked, or is a blocked person's.
 var ErrBadToken = errors.New("unknown or revoked token")
 
 var tokenName = text.Pattern(`^[\pL\pN][\pL\pN_.@-]*$`)
@@ -36,11 +37,20 @@ func (p *People) loadTokens(ctx context.Context) error {
 	return nil
 }
 
-func (p *People) tokenRoleLocked(name string) toolcenter.Role {
-	if i, ok := slices.BinarySearchFunc(p.tokens, name, func(t store.Token, name string) int { return strings.Compare(t.Name, name) }); ok {
-		return toolcenter.Role(p.tokens[i].Role)
+func (p *People) tokenLocked(name string) (store.Token, bool) {
+	i, ok := slices.BinarySearchFunc(p.tokens, name, func(t store.Token, name string) int { return strings.Compare(t.Name, name) })
+	if !ok {
+		return store.Token{}, false
 	}
-	return ""
+	return p.tokens[i], true
+}
+
+func (p *People) tokenRoleLocked(name string) toolcenter.Role {
+	token, _ := p.tokenLocked(name)
+	if token.Expired() {
+		return ""
+	}
+	return toolcenter.Role(token.Role)
 }
 
 // A NewToken is a token that has just been made.
@@ -53,7 +63,8 @@ type NewToken struct {
 // CreateToken makes a token, of which only the hash is stored. A name that was
 // revoked and is used again is the same person, unless handOver is set. That
 // then moves whatever is kept by identity to the one that the former holder keeps.
-func (p *People) CreateToken(ctx context.Context, name string, role toolcenter.Role, handOver func(identity, former string) error) (NewToken, error) {
+func (p *People) CreateToken(ctx context.Context, token store.Token, handOver func(identity, former string) error) (NewToken, error) {
+	name := token.Name
 	if !tokenName().MatchString(name) || utf8.RuneCountInString(name) > 64 {
 		return NewToken{}, fmt.Errorf("%q cannot name a token; use up to 64 letters, digits and _ . @ -", name)
 	}
@@ -62,7 +73,7 @@ func (p *People) CreateToken(ctx context.Context, name string, role toolcenter.R
 	defer p.dropCache()
 	errTaken := fmt.Errorf("a token named %q exists; choose another name, or run `parley token revoke %s` first", name, name)
 	p.mu.Lock()
-	taken := p.tokenRoleLocked(name) != ""
+	_, taken := p.tokenLocked(name)
 	p.mu.Unlock()
 	if taken {
 		return NewToken{}, errTaken
@@ -73,11 +84,12 @@ func (p *People) CreateToken(ctx context.Context, name string, role toolcenter.R
 		return NewToken{}, err
 	}
 	secret := "parley_" + strings.ToLower(rand.Text())
-	created, err := p.store.CreateToken(ctx, store.Token{Name: name, Role: string(role), Hash: hashOf(secret)},
-		store.Identity{Identity: identity, Person: p.FirstPerson(identity), Name: name})
+	token.Hash = hashOf(secret)
+	created, err := p.store.CreateToken(ctx, token, store.Identity{Identity: identity, Person: p.FirstPerson(identity), Name: name})
 	if err != nil || !created {
 		return NewToken{}, cmp.Or(err, errTaken)
 	}
+	p.store.RecordAct(ctx, "token create", name, "as", token.Role)
 	return NewToken{secret, inherits}, p.loadTokens(ctx)
 }
 
@@ -86,7 +98,8 @@ func (p *People) WasToken(ctx context.Context, name string) bool {
 	_, err := p.store.Identity(ctx, tokenPrefix+name)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return err == nil && p.tokenRoleLocked(name) == ""
+	_, inUse := p.tokenLocked(name)
+	return err == nil && !inUse
 }
 
 // reuse readies an identity for a new token, and reports whether it stays an earlier token's person.
@@ -116,10 +129,11 @@ func (p *People) RevokeToken(ctx context.Context, name string) error {
 	p.changing.Lock()
 	defer p.changing.Unlock()
 	err := p.store.DeleteToken(ctx, name)
+	p.usedIn.Delete(name)
 	if errors.Is(err, store.ErrNotFound) {
 		return fmt.Errorf("there is no token named %q; `parley token list` shows them", name)
 	}
-	return errors.Join(err, p.loadTokens(ctx))
+	return p.recorded(ctx, errors.Join(err, p.loadTokens(ctx)), "token revoke", name)
 }
 
 // Authenticate returns the caller that a token's secret stands for.
@@ -133,6 +147,9 @@ func hashOf(secret string) []byte {
 }
 
 func (p *People) withToken(ctx context.Context, hash []byte) (toolcenter.Caller, error) {
+	if _, isLent := p.lent.Load(string(hash)); isLent {
+		return p.Local(ctx)
+	}
 	p.mu.Lock()
 	tokens := p.tokens
 	p.mu.Unlock()
@@ -141,5 +158,26 @@ func (p *People) withToken(ctx context.Context, hash []byte) (toolcenter.Caller,
 	if i < 0 {
 		return toolcenter.Caller{}, ErrBadToken
 	}
-	return p.signIn(ctx, tokenPrefix+tokens[i].Name, tokens[i].Name)
+	c, err := p.signIn(ctx, tokenPrefix+tokens[i].Name, tokens[i].Name)
+	if err == nil {
+		p.noteUse(tokens[i].Name)
+	}
+	return c, err
+}
+
+// noteUse writes once a minute at most for each token.
+func (p *People) noteUse(name string) {
+	minute := time.Now().Unix() / 60
+	if last, _ := p.usedIn.Swap(name, minute); last != minute {
+		p.store.NoteTokenUse(name)
+	}
+}
+
+// LendOperator returns a token that stands for the operator until ctx ends, and is stored nowhere.
+func (p *People) LendOperator(ctx context.Context) string {
+	secret := "parley_lent_" + strings.ToLower(rand.Text())
+	hash := string(hashOf(secret))
+	p.lent.Store(hash, true)
+	context.AfterFunc(ctx, func() { p.lent.Delete(hash) })
+	return secret
 }

@@ -29,7 +29,7 @@ func (p *People) addVisit(ctx context.Context, v store.Visit, lifetime time.Dura
 
 // NewLink returns a code that signs the operator in once.
 func (p *People) NewLink(ctx context.Context) (string, error) {
-	return p.addVisit(ctx, store.Visit{Identity: localIdentity, Link: true}, linkLifetime)
+	return p.addVisit(ctx, store.Visit{Identity: LocalIdentity, Link: true}, linkLifetime)
 }
 
 // VisitByLink spends a link's code, and returns the secret of a new visit.
@@ -64,7 +64,7 @@ func (p *People) Visitor(ctx context.Context, secret string) (toolcenter.Caller,
 		return toolcenter.Caller{}, ErrNoVisit
 	case err != nil:
 		return toolcenter.Caller{}, err
-	case v.Identity == localIdentity:
+	case v.Identity == LocalIdentity:
 		return p.Local(ctx)
 	}
 	return p.withToken(ctx, v.Proof)

@@ -108,3 +108,9 @@ func (s *Store) EraseGroupLinesOf(ctx context.Context, identity string) (n int64
 	})
 	return n, err
 }
+
+// GroupLinesOf returns the lines that are kept of a person.
+func (s *Store) GroupLinesOf(ctx context.Context, person string) ([]GroupLine, error) {
+	return all(ctx, s, groupLineFields, `SELECT seq, key, bot, conversation, identity, user_id, name, text, files, written, edited, shown_in
+		FROM group_lines WHERE identity IN (SELECT identity FROM identities WHERE person = ?) ORDER BY seq`, person)
+}

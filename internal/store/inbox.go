@@ -146,6 +146,6 @@ func (s *Store) Prune(ctx context.Context, at time.Time) error {
 		t.exec(`DELETE FROM leftovers WHERE created < ?`, at.Add(-undeliveredFor).UnixMilli())
 		t.expireGroupLines(at)
 		t.exec(`DELETE FROM pairings WHERE expires < ?`, at.UnixMilli())
-		t.exec(`DELETE FROM audit WHERE at < ?`, at.Add(-auditFor).UnixMilli())
+		t.pruneAudit(at.Add(-auditFor))
 	})
 }

@@ -1,6 +1,9 @@
 package store
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // An Identity is one way a person reaches Parley.
 type Identity struct {
@@ -112,15 +115,26 @@ type Token struct {
 	Name    string `json:"name"`
 	Role    string `json:"role"`
 	Created Time   `json:"created"`
-	Hash    []byte `json:"-"`
+	Expires Time   `json:"expires,omitzero"`
+	// Used is its last use, to the minute.
+	Used Time   `json:"lastUsed,omitzero"`
+	Hash []byte `json:"-"`
 	// Blocked means that its person is, so it does not work.
 	Blocked bool `json:"blocked,omitempty"`
+}
+
+// Expired reports whether the token's time is over.
+func (t Token) Expired() bool { return !t.Expires.IsZero() && time.Now().After(t.Expires.Time) }
+
+// NoteTokenUse records that a token was used just now, without waiting for the commit.
+func (s *Store) NoteTokenUse(name string) {
+	s.writer.later(func(t *tx) { t.exec(`UPDATE tokens SET used = ? WHERE name = ?`, now(), name) })
 }
 
 // CreateToken stores a token and its identity, and reports whether the name was free.
 func (s *Store) CreateToken(ctx context.Context, token Token, r Identity) (created bool, err error) {
 	err = s.writer.do(ctx, func(t *tx) {
-		created = t.exec(`INSERT OR IGNORE INTO tokens VALUES (?, ?, ?, ?)`, token.Name, token.Hash, token.Role, now()) > 0
+		created = t.exec(`INSERT OR IGNORE INTO tokens VALUES (?, ?, ?, ?, ?, 0)`, token.Name, token.Hash, token.Role, now(), token.Expires.stored()) > 0
 		t.note(r)
 	})
 	return created, err
@@ -137,8 +151,10 @@ func (s *Store) ReplacePerson(ctx context.Context, former Identity, identity, pe
 
 // Tokens lists the tokens by name.
 func (s *Store) Tokens(ctx context.Context) ([]Token, error) {
-	return all(ctx, s, func(r *Token) []any { return []any{&r.Name, &r.Role, &r.Created, &r.Hash, &r.Blocked} },
-		`SELECT name, role, created, hash,
+	return all(ctx, s, func(r *Token) []any {
+		return []any{&r.Name, &r.Role, &r.Created, &r.Expires, &r.Used, &r.Hash, &r.Blocked}
+	},
+		`SELECT name, role, created, expires, used, hash,
 			EXISTS (SELECT 1 FROM identities JOIN blocks USING (person) WHERE identity = 'token:' || tokens.name) FROM tokens ORDER BY name`)
 }
 

@@ -57,3 +57,8 @@ func (v Vault[T]) Keys(ctx context.Context) ([]VaultKey, error) {
 	return all(ctx, v.Store, func(k *VaultKey) []any { return []any{&k.Owner, &k.Name} },
 		`SELECT owner, name FROM sealed WHERE kind = ? ORDER BY owner, name`, v.Kind)
 }
+
+// SealedOf names what is kept encrypted for an owner, as "kind name".
+func (s *Store) SealedOf(ctx context.Context, owner string) ([]string, error) {
+	return all(ctx, s, column[string], `SELECT kind || ' ' || name FROM sealed WHERE owner = ? ORDER BY 1`, owner)
+}

@@ -234,7 +234,7 @@ func (s *Store) change(ctx context.Context, query string, args ...any) error {
 	return err
 }
 
-// A Time is stored as Unix milliseconds and shown as a time.
+// A Time is stored as Unix milliseconds, or as 0 if it is zero, and shown as a time.
 type Time struct{ time.Time }
 
 // Scan implements [sql.Scanner].
@@ -243,8 +243,13 @@ func (t *Time) Scan(value any) error {
 	if !ok {
 		return fmt.Errorf("a time column holds %T", value)
 	}
-	t.Time = time.UnixMilli(ms)
+	t.Time = time.Time{}
+	if ms != 0 {
+		t.Time = time.UnixMilli(ms)
+	}
 	return nil
 }
+
+func (t Time) stored() int64 { return max(t.UnixMilli(), 0) }
 
 func now() int64 { return time.Now().UnixMilli() }

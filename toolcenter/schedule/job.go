@@ -98,15 +98,6 @@ type timing struct {
 	Timezone string `json:"timezone,omitempty" jsonschema:"IANA; default: the user's"`
 }
 
-func parseDuration(s string) (time.Duration, error) {
-	s = strings.TrimPrefix(strings.ReplaceAll(strings.TrimPrefix(s, "in "), " ", ""), "+")
-	if days, ok := strings.CutSuffix(s, "d"); ok {
-		d, err := time.ParseDuration(days + "h")
-		return 24 * min(d, 100_000*time.Hour), err
-	}
-	return time.ParseDuration(s)
-}
-
 // apply sets when a job is due. With nothing but a zone it keeps the job's rule.
 func (t timing) apply(j *Job, now time.Time, least time.Duration) error {
 	if t.Timezone != "" {
@@ -121,14 +112,14 @@ func (t timing) apply(j *Job, now time.Time, least time.Duration) error {
 		j.Due = time.Time{}
 	}
 	if t.Every != "" {
-		every, err := parseDuration(t.Every)
+		every, err := text.ParseDuration(t.Every)
 		if err != nil || every < time.Second {
 			return fmt.Errorf("%q is not an interval such as 30m, 2h or 1d", t.Every)
 		}
 		j.EverySeconds = int64(every / time.Second)
 		j.Due = now.Add(every)
 	}
-	if delay, err := parseDuration(t.At); err == nil {
+	if delay, err := text.ParseDuration(t.At); err == nil {
 		j.Due = now.Add(delay)
 	} else if at, dateOnly, ok := text.ParseTime(t.At, j.zone()); ok && !dateOnly {
 		j.Due = at

@@ -51,7 +51,9 @@ func (o Options) run(ctx context.Context, call toolcenter.Call, in input) (toolc
 	}
 	limits := o.Sandbox.Config
 	output := &child.Output{Head: limits.OutputBytes / 2, Tail: limits.OutputBytes / 2}
-	command := sandbox.Command{Args: o.Sandbox.Shell(in.Command), Workspace: folder, Network: limits.Network, Stdout: output, Stderr: output}
+	ctx, line, stop := o.bound(ctx, call.Caller.Conversation, in.Command)
+	defer stop()
+	command := sandbox.Command{Args: o.Sandbox.Shell(line), Workspace: folder, Network: limits.Network, Stdout: output, Stderr: output}
 	if o.ReadOnly != nil {
 		command.ReadOnly = o.ReadOnly(call.Caller)
 	}
@@ -64,8 +66,9 @@ func (o Options) run(ctx context.Context, call toolcenter.Call, in input) (toolc
 	}
 	defer cleanUp()
 	if err := process.Wait(ctx); err != nil {
-		return toolcenter.Result{Text: output.String()}, err
+		return toolcenter.Result{Text: output.String()}, cmp.Or(o.overflow(ctx), err)
 	}
+	fmt.Fprint(output, o.noteIfFull(call.Caller.Conversation))
 	if code := process.ExitCode(); code != 0 {
 		return toolcenter.Result{Text: fmt.Sprintf("[exit code %d]\n%s", code, output), IsError: true}, nil
 	}

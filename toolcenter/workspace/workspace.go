@@ -146,13 +146,17 @@ func (d Dir) Read(conversation, name string, limit int) (data []byte, err error)
 // Write replaces a file whole, creating its folders. A failure leaves the old content.
 func (d Dir) Write(conversation, name string, data []byte) error {
 	return d.within(conversation, name, func(root *os.Root, name string) error {
-		mode := fs.FileMode(0o600)
+		mode, growth := fs.FileMode(0o600), int64(len(data))
 		if stat, err := root.Stat(name); err == nil {
 			if !stat.Mode().IsRegular() {
 				return fmt.Errorf("%q is not a regular file", name)
 			}
 			mode = stat.Mode().Perm()
+			growth -= stat.Size()
 		} else if !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		if err := d.checkRoom(root, growth); err != nil {
 			return err
 		}
 		temporary, err := create(root, path.Dir(name), ".writing", data)
@@ -171,6 +175,9 @@ func (d Dir) Write(conversation, name string, data []byte) error {
 // that no other file has, and returns its path.
 func (d Dir) Add(conversation, folder, name string, data []byte) (saved string, err error) {
 	err = d.within(conversation, folder, func(root *os.Root, folder string) error {
+		if err := d.checkRoom(root, int64(len(data))); err != nil {
+			return err
+		}
 		saved, err = create(root, folder, safeName(name), data)
 		if err != nil {
 			return err

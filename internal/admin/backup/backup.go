@@ -47,7 +47,7 @@ func Write(w io.Writer, dir, snapshot string, warn func(string)) error {
 		}
 	}
 	if err == nil {
-		err = a.addWorkspaces(dir)
+		err = a.addWorkspaces(dir, "workspaces")
 	}
 	if err != nil {
 		return err
@@ -91,13 +91,13 @@ func (a archive) addOwn(name, source string, depth int) error {
 
 // addWorkspaces adds what people and models made. Nothing that they do to
 // their own files may fail everyone's backup.
-func (a archive) addWorkspaces(dir string) error {
-	root, err := os.OpenRoot(filepath.Join(dir, "workspaces"))
+func (a archive) addWorkspaces(dir, folder string) error {
+	root, err := os.OpenRoot(filepath.Join(dir, folder))
 	if err != nil {
 		return vanished(err)
 	}
 	defer root.Close()
-	return a.addFolder("workspaces", root, 0)
+	return a.addFolder(folder, root, 0)
 }
 
 // addFolder descends root by root, so that a folder swapped for a link cannot

@@ -107,6 +107,16 @@ type frame[Out any] struct {
 	Error string `json:"error,omitempty"`
 }
 
+// A Witness hears of each op that has worked, with its request, before the client does.
+type Witness func(ctx context.Context, op string, request []byte)
+
+type witnessKey struct{}
+
+// Witnessed returns a context under which ops are told to a witness.
+func Witnessed(ctx context.Context, w Witness) context.Context {
+	return context.WithValue(ctx, witnessKey{}, w)
+}
+
 // HandleStream serves the op with a function that sends as it goes.
 func (op Op[In, Out]) HandleStream(mux *http.ServeMux, serve func(ctx context.Context, in In, send func(Out) error) error) {
 	mux.HandleFunc("POST /"+string(op), func(w http.ResponseWriter, r *http.Request) {
@@ -128,6 +138,8 @@ func (op Op[In, Out]) HandleStream(mux *http.ServeMux, serve func(ctx context.Co
 		end := frame[Out]{End: true}
 		if err != nil {
 			end.Error = err.Error()
+		} else if witness, ok := r.Context().Value(witnessKey{}).(Witness); ok {
+			witness(r.Context(), string(op), body)
 		}
 		_ = encoder.Encode(end) // the client notices if it is missing
 	})

@@ -17,3 +17,13 @@ func ParseTime(s string, zone *time.Location) (at time.Time, dateOnly, ok bool) 
 	}
 	return time.Time{}, false, false
 }
+
+// ParseDuration reads a length of time as people type it, days included.
+func ParseDuration(s string) (time.Duration, error) {
+	s = strings.TrimPrefix(strings.ReplaceAll(strings.TrimPrefix(s, "in "), " ", ""), "+")
+	if days, ok := strings.CutSuffix(s, "d"); ok {
+		d, err := time.ParseDuration(days + "h")
+		return 24 * min(d, 100_000*time.Hour), err
+	}
+	return time.ParseDuration(s)
+}

@@ -44,6 +44,7 @@ var (
 	CannotSave    = Phrase{"I had to stop because I could not save our conversation: %s. Send your message again once that is mended.", "无法保存对话，已中止：%s。问题解决后请重新发送。"}
 	AnswerWaits   = Phrase{"I cannot save the answer: %s. It will follow once that is mended.", "无法保存回答：%s。问题解决后会自动发送。"}
 	DiskFull      = Phrase{"the server's disk is full", "服务器磁盘已满"}
+	WorkspaceFull = Phrase{"this conversation's files are at their limit (limits.workspaceBytes); ask me to delete some", "此对话的文件已达上限（limits.workspaceBytes），请让我删除一些"}
 	StorageFailed = Phrase{"the server's storage failed, and its log has the details", "服务器存储出错，详情见日志"}
 	LogUnreadable = Phrase{"This conversation's log cannot be opened; the server's log says why.", "无法打开此对话的记录，原因见服务器日志。"}
 	Bug           = Phrase{"Something went wrong on my side; the server's log has the details. Please try again.", "我这边出了点问题，详情见服务器日志。请重试。"}

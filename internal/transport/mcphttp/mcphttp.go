@@ -192,7 +192,7 @@ func (e *Endpoint) authenticate(w http.ResponseWriter, r *http.Request) (*Exchan
 	case errors.Is(err, people.ErrBadToken):
 		problem := "This server needs a token."
 		if x.Secret != "" {
-			problem = "This token is unknown or revoked."
+			problem = "This token is unknown or revoked, or has expired."
 		}
 		w.Header().Set("WWW-Authenticate", `Bearer realm="parley"`)
 		http.Error(w, problem+` Make one on the server with "parley token create NAME", and send it as "Authorization: Bearer TOKEN".`, http.StatusUnauthorized)

@@ -1,0 +1,63 @@
+package shell
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/parley/parley/internal/transport/outbound"
+	"github.com/parley/parley/toolcenter/workspace"
+)
+
+// watchEvery is how often a running command's workspace is measured.
+const watchEvery = 200 * time.Millisecond
+
+// bound holds a command to the workspace's limit, if there is one. No sandbox
+// has a quota, so one file's size is capped, and the returned context ends
+// once the files together grow past the limit. A command that only frees room always runs.
+func (o Options) bound(ctx context.Context, conversation, line string) (_ context.Context, bounded string, stop func()) {
+	limit := o.Workspaces.Limit()
+	if limit == 0 {
+		return ctx, line, func() {}
+	}
+	before, _ := o.Workspaces.Size(conversation) // then the command cannot start either
+	if runtime.GOOS != "windows" {
+		const block = 512
+		line = fmt.Sprintf("ulimit -f %d; %s", (max(limit-before.Bytes, 0)+before.Largest+block-1)/block, line)
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for outbound.Sleep(ctx, watchEvery) {
+			if now, _ := o.Workspaces.Size(conversation); now.Bytes > max(limit, before.Bytes) {
+				cancel(o.Workspaces.Full())
+			}
+		}
+	})
+	return ctx, line, func() {
+		cancel(nil)
+		watching.Wait()
+	}
+}
+
+// overflow returns the error with which bound ended a command, if it did.
+func (Options) overflow(ctx context.Context) error {
+	if cause := context.Cause(ctx); errors.Is(cause, workspace.ErrFull) {
+		return fmt.Errorf("the command was ended, because %w", cause)
+	}
+	return nil
+}
+
+func (o Options) noteIfFull(conversation string) string {
+	limit := o.Workspaces.Limit()
+	if limit == 0 {
+		return ""
+	}
+	if now, _ := o.Workspaces.Size(conversation); now.Bytes < limit {
+		return ""
+	}
+	return fmt.Sprintf("\n[%v]", o.Workspaces.Full())
+}
