@@ -91,6 +91,10 @@ func (b *Bot) Accept(ctx context.Context, in Incoming) (wait func() error) {
 	if err != nil {
 		return func() error { return err }
 	}
+	if request, isJoin := b.joinIn(in); isJoin {
+		err = b.answerJoin(ctx, in, c, request)
+		return func() error { return err }
+	}
 	if !wanted {
 		return b.overhear(ctx, in, c)
 	}
@@ -263,5 +267,6 @@ func (b *Bot) IsCommand(line string) bool { return b.agent.IsCommand(line) }
 // spare itself look-ups for the rest.
 func (b *Bot) Wants(ctx context.Context, in Incoming) bool {
 	c, _, wanted, err := b.identify(ctx, in)
-	return err == nil && wanted && c.Role != ""
+	_, isJoin := b.joinIn(in) // the console shows the sender's name
+	return err == nil && wanted && (c.Role != "" || isJoin)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/a-h/templ"
 
+	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/toolcenter"
 	"github.com/parley/parley/toolcenter/schedule"
@@ -16,6 +17,7 @@ type peopleView struct {
 	waiting    []store.Pairing
 	identities []store.Identity
 	blocked    []store.Identity
+	signedOn   []store.Identity
 	tokens     []store.Token
 	jobs       []schedule.Job
 	audit      []store.AuditRecord
@@ -33,6 +35,7 @@ func (c *Console) peoplePage(r request) (templ.Component, error) {
 	p.audit, errs[4] = s.Audit(ctx, store.AuditQuery{Limit: 100})
 	p.names = names(p.identities)
 	p.blocked = slices.DeleteFunc(slices.Clone(p.identities), func(k store.Identity) bool { return !k.Blocked })
+	p.signedOn = slices.DeleteFunc(slices.Clone(p.identities), func(k store.Identity) bool { return !people.IsSignOn(k.Identity) || k.Blocked })
 	p.identities = slices.DeleteFunc(p.identities, func(k store.Identity) bool { return k.Bot == "" || k.Blocked })
 	slices.Reverse(p.audit)
 	return peoplePage(r, p), errors.Join(errs...)

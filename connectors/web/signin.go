@@ -94,7 +94,11 @@ func (c *Console) askToSignIn(r request) {
 		next = r.URL.RequestURI()
 		http.SetCookie(r.w, c.nextCookie(next, time.Hour))
 	}
-	c.render(r, http.StatusUnauthorized, loginPage(next, ""))
+	c.showLogin(r.w, r.Request, http.StatusUnauthorized, next, "")
+}
+
+func (c *Console) showLogin(w http.ResponseWriter, r *http.Request, status int, next, refusal string) {
+	c.render(request{Request: r, w: w}, status, loginPage(next, refusal, c.signOnLink(next)))
 }
 
 func (c *Console) login(w http.ResponseWriter, r *http.Request) {
@@ -102,7 +106,7 @@ func (c *Console) login(w http.ResponseWriter, r *http.Request) {
 	next := cmp.Or(r.FormValue("next"), valueOf(r, c.nextCookie("", 0)))
 	code := r.URL.Query().Get("code")
 	if r.Method != http.MethodPost && (code == "" || r.Method != http.MethodGet) {
-		c.render(request{Request: r, w: w}, http.StatusOK, loginPage(next, ""))
+		c.showLogin(w, r, http.StatusOK, next, "")
 		return
 	}
 	var secret string
@@ -115,9 +119,14 @@ func (c *Console) login(w http.ResponseWriter, r *http.Request) {
 		return err
 	})
 	if err != nil {
-		c.render(request{Request: r, w: w}, http.StatusUnauthorized, loginPage(next, c.whyRefused(ctx, err)))
+		c.showLogin(w, r, http.StatusUnauthorized, next, c.whyRefused(ctx, err))
 		return
 	}
+	c.enter(w, r, secret, next)
+}
+
+// enter gives the browser its visit, and leads it to the page that it wanted.
+func (c *Console) enter(w http.ResponseWriter, r *http.Request, secret, next string) {
 	http.SetCookie(w, c.cookie(secret, people.VisitLifetime))
 	http.SetCookie(w, c.nextCookie("", -time.Second))
 	http.Redirect(w, r, ownPath(next), http.StatusSeeOther)

@@ -119,12 +119,15 @@ func (c *Console) routes() http.Handler {
 	mux.HandleFunc("GET /readyz", c.ready)
 	mux.HandleFunc("GET /metrics", c.metrics)
 	mux.HandleFunc("/login", c.login)
+	mux.HandleFunc("GET "+signOnPath, c.beginSignOn)
+	mux.HandleFunc("GET "+config.SignOnCallbackPath, c.finishSignOn)
 	mux.HandleFunc("POST /logout", c.logout)
 	mux.HandleFunc("POST /language", c.switchLanguage)
 	for pattern, h := range map[string]handler{
 		"GET /events": c.events,
 		"GET /chat":   c.chatPage, "GET /chat/thread": c.thread, "POST /chat/send": c.send, "POST /chat/command": c.command, "GET /chat/file": c.file,
 		"GET /chat/new": c.newChat, "GET /chats": c.chatsPage, "POST /chats": c.changeChat,
+		"GET /join": c.joinPage, "POST /join": c.changeJoin,
 		"GET /notes": c.notesPage, "POST /notes": c.deleteNote,
 		"GET /schedules": c.schedulesPage, "POST /schedules": c.changeSchedule,
 		"GET /usage": c.usagePage,

@@ -98,7 +98,7 @@ func (d Doctor) runChecks(ctx context.Context, _ control.None, send func(Check) 
 		_ = send(check) // a command that has gone ends the context
 	}}
 	for _, check := range []func(){c.checkConfig, c.checkFiles, c.checkDatabase, c.checkPorts, c.checkOutbox, c.checkModels, c.checkEmbeddings, c.checkKnowledge,
-		c.checkBots, c.checkHooks, c.checkServers, c.checkConfinement, c.checkMaking, c.checkSkills} {
+		c.checkBots, c.checkSignOn, c.checkHooks, c.checkServers, c.checkConfinement, c.checkMaking, c.checkSkills} {
 		check()
 		if ctx.Err() != nil {
 			break

@@ -8,6 +8,7 @@ import (
 
 	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/internal/transport/listen"
 	"github.com/parley/parley/mcpask"
 )
@@ -65,7 +66,7 @@ func (a *App) askSpec(settings config.MCPAsk) connectors.Spec {
 	return listener("mcpAsk", settings, settings.Listener, func(ctx context.Context, l net.Listener) error {
 		a.logger.Info("MCP Ask is on", "url", settings.URL()+"/mcp", "makeToken", "parley token create NAME",
 			"connect", fmt.Sprintf("claude mcp add --transport http parley-ask %s/mcp --header 'Authorization: Bearer TOKEN'", settings.URL()))
-		server := mcpask.New(mcpask.Options{Name: a.serverName("-ask"), Agent: a.agent, History: a.history, People: a.people, Logger: a.logger, Files: a.workspaces, Store: a.store})
+		server := mcpask.New(mcpask.Options{Name: a.serverName("-ask"), Agent: a.agent, History: a.history, People: people.Bearers{People: a.people}, Logger: a.logger, Files: a.workspaces, Store: a.store})
 		return server.Serve(ctx, l, settings)
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/hooks"
 	"github.com/parley/parley/internal/host"
+	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/mcpserver"
 	"github.com/parley/parley/sessions"
@@ -35,7 +36,7 @@ func (a *App) startPipeline(ctx context.Context) (err error) {
 			return a.agent.Ask(ctx, q)
 		}})
 	a.tools.Set("workspace", a.workspaces.Tools()...)
-	a.mcp = mcpserver.New(mcpserver.Options{Name: a.serverName(""), Tools: a.tools, People: a.people,
+	a.mcp = mcpserver.New(mcpserver.Options{Name: a.serverName(""), Tools: a.tools, People: people.Bearers{People: a.people},
 		Prepare: func(ctx context.Context, c toolcenter.Caller) { a.servers.Prepare(ctx, c) },
 		Limits:  func() config.Limits { return a.config.Load().Agent.Limits }})
 	if err := a.openServers(ctx); err != nil {

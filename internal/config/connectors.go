@@ -21,6 +21,7 @@ type Connectors struct {
 	Telegram []Telegram      `json:"telegram"`
 	Feishu   []Feishu        `json:"feishu"`
 	Hooks    map[string]Hook `json:"hooks"`
+	OIDC     OIDC            `json:"oidc"`
 	// Listed names the bots in the file's order, those that are off too.
 	Listed []string `json:"-"`
 	// Rules holds each bot's shared settings by name, for those that are off too.
@@ -50,6 +51,10 @@ func (c *Connectors) check([]string) (string, error) {
 				c.Web.AllowedHosts = append(c.Web.AllowedHosts, address)
 			}
 		}
+	}
+	if c.OIDC.TakesTokens() {
+		c.OIDC.protect(&c.MCP, c.OIDC.Audience[0])
+		c.OIDC.protect(&c.MCPAsk.Listener, c.OIDC.Audience[len(c.OIDC.Audience)-1])
 	}
 	seen := map[string]bool{}
 	for name, chat := range c.Bots {
@@ -82,6 +87,8 @@ type Listener struct {
 	Auth    string `json:"auth" oneof:"token none"`
 	// AllowedHosts are further names that Host and Origin may carry, such as a reverse proxy's.
 	AllowedHosts []string `json:"allowedHosts"`
+	// Resource is set on an MCP port that takes an issuer's access tokens.
+	Resource Resource `json:"-"`
 }
 
 // On reports whether the port is to be opened.

@@ -28,6 +28,9 @@ func (c *Config) Warnings(configDir string) (warnings []string) {
 			}
 		}
 	}
+	if problem := c.Connectors.OIDC.Problem; problem != "" {
+		warnings = append(warnings, "connectors.json: oidc: "+problem+", so nobody can sign on")
+	}
 	return warnings
 }
 

@@ -35,6 +35,10 @@ func (p *People) Revoke(ctx context.Context, ref string) (r Revoked, err error) 
 		// A listed group or a tenant admits people who have yet to write.
 		found, err, r.Unseen = []store.Identity{{Identity: Identity(bot, userOf(name)), Bot: bot}}, nil, true
 	}
+	if errors.Is(err, errUnknown) && IsSignOn(name) && connectors.OIDC.Issuer != "" && !strings.Contains(name, "@") {
+		// So does a domain or a group, with people who have yet to sign on.
+		found, err, r.Unseen = []store.Identity{{Identity: name}}, nil, true
+	}
 	if err != nil {
 		return r, err
 	}

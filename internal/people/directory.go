@@ -17,7 +17,7 @@ import (
 var errUnknown = errors.New("nobody is known")
 
 // Find returns the identities that a reference names: an identity, a person's
-// id or alias, or a token's name or platform id that only one identity has.
+// id or alias, or a token's name, platform id or sign-on's address that only one identity has.
 func (p *People) Find(ctx context.Context, ref string) ([]store.Identity, error) {
 	known, err := p.List(ctx)
 	if err != nil {
@@ -46,11 +46,16 @@ func (p *People) matching(known []store.Identity, name string) (exact, short []s
 	for _, k := range known {
 		if k.Identity == name || k.Person == name {
 			exact = append(exact, k)
-		} else if userOf(k.Identity) == name || shortIdentity(k.Identity) == name {
+		} else if userOf(k.Identity) == name || shortIdentity(k.Identity) == name || hasAddress(k, name) {
 			short = append(short, k)
 		}
 	}
 	return exact, short
+}
+
+// hasAddress reports whether a name is the e-mail address of a sign-on, with or without "oidc:".
+func hasAddress(k store.Identity, name string) bool {
+	return IsSignOn(k.Identity) && k.SignOn.Email != "" && k.SignOn.Email == foldAddress(strings.TrimPrefix(name, signOnPrefix))
 }
 
 // List returns every known identity with the highest role it holds outside
@@ -141,6 +146,10 @@ func (p *People) stored(ctx context.Context, listed []store.Identity) (rows []st
 func (p *People) Link(ctx context.Context, first, second string) (string, error) {
 	p.changing.Lock()
 	defer p.changing.Unlock()
+	return p.linkLocked(ctx, first, second)
+}
+
+func (p *People) linkLocked(ctx context.Context, first, second string) (string, error) {
 	into, err := p.Find(ctx, first)
 	if err != nil {
 		return "", err
@@ -203,6 +212,10 @@ func (p *People) Unmatched(ctx context.Context) (why func(name string) string, e
 			return "another entry already stands for " + config.PersonName(name)
 		case !hasChannel:
 			return "no person has that id"
+		case IsSignOn(name) && connectors.OIDC.Issuer != "":
+			return ""
+		case channel+":" == tokenPrefix && strings.Contains(id, "@") && connectors.OIDC.Issuer != "":
+			return fmt.Sprintf("no token is named %q, and someone who signs on is written %q", id, signOnPrefix+foldAddress(id))
 		case channel+":" == tokenPrefix:
 			return fmt.Sprintf("no token is named %q", id)
 		case platform.BareUser != nil && platform.BareUser.MatchString(id) && people[tokenPrefix+id]:

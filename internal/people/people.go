@@ -1,5 +1,5 @@
 // Package people knows who people are, and is the one place that decides which
-// role they hold: from config, from pairing or from a token, unless they are blocked.
+// role they hold: from config, from pairing, a token or a sign-on, unless they are blocked.
 package people
 
 import (
@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/people/issuer"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/toolcenter"
 )
@@ -30,7 +31,8 @@ const (
 
 // People answers questions about people. It is safe for concurrent use.
 type People struct {
-	store *store.Store
+	store  *store.Store
+	issuer issuer.Client
 
 	// changing serialises changes, each of which is a read and then a write.
 	changing sync.Mutex
@@ -122,7 +124,7 @@ func (p *People) lookupLocked(ctx context.Context, identity string) (record, err
 	if err != nil {
 		return record{}, err
 	}
-	var aliases []string
+	aliases := signOnNames(known.SignOn)
 	if short := shortIdentity(identity); short != identity {
 		aliases = append(aliases, short)
 	}
@@ -194,8 +196,10 @@ func (p *People) roleLocked(known store.Identity, c toolcenter.Caller) toolcente
 		return ""
 	case isToken:
 		return p.tokenRoleLocked(name)
+	case IsSignOn(known.Identity):
+		return signOnRole(p.config.OIDC, known.SignOn)
 	case known.Identity != anonymousIdentity:
-		return p.roleInChatLocked(c, toolcenter.Role(known.Role))
+		return p.roleInChatLocked(c, higher(toolcenter.Role(known.Role), signOnRole(p.config.OIDC, known.SignOn)))
 	case slices.Contains([]string{p.config.Web.Auth, p.config.MCP.Auth, p.config.MCPAsk.Auth}, "none"):
 		return toolcenter.Member
 	}
@@ -212,7 +216,7 @@ func listedChat(rules config.Chat, c toolcenter.Caller) string {
 	return ""
 }
 
-// roleInChatLocked lets a role that config gives by name beat one from pairing. The
+// roleInChatLocked lets a role that config gives by name beat one from pairing or a sign-on. The
 // blanket rules (a chat, the tenant, "*") only ever raise a role.
 func (p *People) roleInChatLocked(c toolcenter.Caller, paired toolcenter.Role) toolcenter.Role {
 	if role, ok := p.named[botUser{c.Bot, c.User}]; ok {
@@ -263,7 +267,7 @@ func userOf(identity string) string { return identity[strings.LastIndexByte(iden
 
 // shortIdentity leaves out the bot that an identity may name.
 func shortIdentity(identity string) string {
-	if channel, _, ok := strings.Cut(identity, ":"); ok {
+	if channel, _, ok := strings.Cut(identity, ":"); ok && !IsSignOn(identity) {
 		return channel + ":" + userOf(identity)
 	}
 	return identity
@@ -274,6 +278,13 @@ func (p *People) Owners(ctx context.Context) ([]toolcenter.Caller, error) {
 	paired, err := p.store.IdentitiesWithRole(ctx, string(toolcenter.Owner))
 	if err != nil {
 		return nil, err
+	}
+	if settings := p.signOnSettings(); len(settings.Owners) > 0 {
+		joined, err := p.store.IdentitiesSignedOn(ctx)
+		if err != nil {
+			return nil, err
+		}
+		paired = append(paired, slices.DeleteFunc(joined, func(k store.Identity) bool { return signOnRole(settings, k.SignOn) != toolcenter.Owner })...)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -66,6 +66,8 @@ func (p *People) Visitor(ctx context.Context, secret string) (toolcenter.Caller,
 		return toolcenter.Caller{}, err
 	case v.Identity == LocalIdentity:
 		return p.Local(ctx)
+	case IsSignOn(v.Identity):
+		return p.signedOn(ctx, v.Identity)
 	}
 	return p.withToken(ctx, v.Proof)
 }

@@ -20,13 +20,21 @@ type Identity struct {
 	// FirstPerson is who it was before any linking, unless that is derived from the identity.
 	FirstPerson string `json:"-"`
 	Blocked     bool   `json:"blocked,omitempty"`
+	// SignOn is the identity's own, or else that of its person.
+	SignOn SignOn `json:"signOn,omitzero"`
 }
 
 const selectIdentities = `SELECT identity, person, name, role, bot, listed_chat, in_tenant, first_person,
-	person IN (SELECT person FROM blocks) FROM identities `
+	person IN (SELECT person FROM blocks),
+	COALESCE(account, ''), COALESCE(issuer, ''), COALESCE(email, ''), COALESCE(member_of, ''), COALESCE(stated, 0)
+	FROM identities LEFT JOIN sign_ons ON account = COALESCE(
+		(SELECT own.account FROM sign_ons own WHERE own.account = identities.identity),
+		(SELECT theirs.account FROM identities other JOIN sign_ons theirs ON theirs.account = other.identity
+			WHERE other.person = identities.person ORDER BY theirs.stated DESC LIMIT 1)) `
 
 func identityFields(r *Identity) []any {
-	return []any{&r.Identity, &r.Person, &r.Name, &r.Role, &r.Bot, &r.ListedChat, &r.InTenant, &r.FirstPerson, &r.Blocked}
+	return []any{&r.Identity, &r.Person, &r.Name, &r.Role, &r.Bot, &r.ListedChat, &r.InTenant, &r.FirstPerson, &r.Blocked,
+		&r.SignOn.Account, &r.SignOn.Issuer, &r.SignOn.Email, &r.SignOn.Groups, &r.SignOn.Stated}
 }
 
 // Identity returns one identity.

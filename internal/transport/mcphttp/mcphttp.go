@@ -93,7 +93,7 @@ func (e *Endpoint) Handler() (_ http.Handler, closeSessions func()) {
 	// This is the only way to give the SDK's handlers a value from the HTTP request.
 	carry := auth.RequireBearerToken(func(ctx context.Context, _ string, _ *http.Request) (*auth.TokenInfo, error) {
 		x := ctx.Value(exchangeKey{}).(*Exchange)
-		return &auth.TokenInfo{UserID: fmt.Sprintf("%x", sha256.Sum256([]byte(x.Secret))), Extra: map[string]any{"exchange": x}}, nil
+		return &auth.TokenInfo{UserID: fmt.Sprintf("%x", sha256.Sum256([]byte(x.holder()))), Extra: map[string]any{"exchange": x}}, nil
 	}, &auth.RequireBearerTokenOptions{AllowMissingExpiration: true})
 	handler := func(o mcp.StreamableHTTPOptions) http.Handler {
 		// We check the host and the size ourselves.
@@ -107,6 +107,10 @@ func (e *Endpoint) Handler() (_ http.Handler, closeSessions func()) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/mcp", e.serve)
 	mux.HandleFunc("/mcp/{$}", e.serve)
+	if e.Listener.Resource.Issuer != "" {
+		mux.HandleFunc(metadataPath, e.serveMetadata)
+		mux.HandleFunc(metadataPath+"/", e.serveMetadata)
+	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "MCP is served at /mcp.", http.StatusNotFound)
 	})
@@ -189,12 +193,14 @@ func (e *Endpoint) authenticate(w http.ResponseWriter, r *http.Request) (*Exchan
 		x.Caller, err = e.People.Anonymous(r.Context())
 	}
 	switch {
+	case errors.As(err, new(people.BadAccessToken)):
+		e.refuseAccessToken(w, r, err)
 	case errors.Is(err, people.ErrBadToken):
 		problem := "This server needs a token."
 		if x.Secret != "" {
 			problem = "This token is unknown or revoked, or has expired."
 		}
-		w.Header().Set("WWW-Authenticate", `Bearer realm="parley"`)
+		w.Header().Set("WWW-Authenticate", e.challenge(r))
 		http.Error(w, problem+` Make one on the server with "parley token create NAME", and send it as "Authorization: Bearer TOKEN".`, http.StatusUnauthorized)
 	case err != nil:
 		slog.Error("a token could not be checked", "err", err)

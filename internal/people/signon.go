@@ -1,0 +1,185 @@
+package people
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/people/issuer"
+	"github.com/parley/parley/internal/store"
+	"github.com/parley/parley/toolcenter"
+)
+
+const signOnPrefix = "oidc:"
+
+// ErrNotAdmitted means that the issuer vouches for someone who has no role here.
+var ErrNotAdmitted = errors.New("this account is not admitted")
+
+// IsSignOn reports whether an identity is an account at the issuer.
+func IsSignOn(identity string) bool { return strings.HasPrefix(identity, signOnPrefix) }
+
+// Issuer returns the client of whichever issuer is configured.
+func (p *People) Issuer() *issuer.Client { return &p.issuer }
+
+func (p *People) signOnSettings() config.OIDC {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.config.OIDC
+}
+
+// signOnRole is the role that the settings give to what the issuer last said of someone.
+func signOnRole(settings config.OIDC, s store.SignOn) toolcenter.Role {
+	if s.Account == "" || !issuer.Same(s.Issuer, settings.Issuer) {
+		return ""
+	}
+	matches := func(rule string) bool {
+		if group, isGroup := strings.CutPrefix(rule, config.GroupPrefix); isGroup {
+			return slices.Contains(strings.Split(s.Groups, "\n"), group)
+		}
+		at := strings.LastIndexByte(s.Email, '@')
+		return at > 0 && (rule == s.Email || rule == s.Email[at:])
+	}
+	switch {
+	case slices.ContainsFunc(settings.Owners, matches):
+		return toolcenter.Owner
+	case slices.ContainsFunc(settings.AllowFrom, matches):
+		return toolcenter.Member
+	}
+	return ""
+}
+
+// signOnNames are the names by which rules and budgets know a sign-on, on each of its person's identities.
+func signOnNames(s store.SignOn) []string {
+	if s.Account == "" {
+		return nil
+	}
+	return slices.DeleteFunc([]string{s.Account, signOnPrefix + s.Email}, func(name string) bool {
+		return name == signOnPrefix || strings.ContainsFunc(name, unicode.IsSpace)
+	})
+}
+
+// foldAddress lowers ASCII letters only, since other letters can lower into them, as the Kelvin sign does.
+func foldAddress(address string) string {
+	return strings.Map(func(r rune) rune {
+		if r > unicode.MaxASCII {
+			return r
+		}
+		return unicode.ToLower(r)
+	}, address)
+}
+
+func signOnOf(claims issuer.Claims) store.SignOn {
+	groups := slices.DeleteFunc(slices.Sorted(slices.Values(claims.Groups)), func(group string) bool { return strings.Contains(group, "\n") })
+	s := store.SignOn{Account: signOnPrefix + claims.Subject, Issuer: claims.Issuer, Groups: strings.Join(groups, "\n"), Stated: claims.Stated.Unix()}
+	if claims.Verified {
+		s.Email = foldAddress(claims.Email)
+	}
+	return s
+}
+
+// keepSignOn stores what the issuer says of someone who is admitted by it, or has been before.
+func (p *People) keepSignOn(ctx context.Context, s store.SignOn, name string) error {
+	p.changing.Lock()
+	defer p.changing.Unlock()
+	known, err := p.lookup(ctx, s.Account)
+	if err != nil {
+		return err
+	}
+	before := known.SignOn
+	isNew := before.Account != s.Account
+	switch {
+	case isNew && signOnRole(p.signOnSettings(), s) == "":
+		return ErrNotAdmitted
+	case !isNew && !issuer.Same(before.Issuer, s.Issuer) && (s.Email == "" || s.Email != before.Email):
+		return fmt.Errorf("%w: %s is someone else, who signed in at %s", ErrNotAdmitted, s.Account, before.Issuer)
+	}
+	known.SignOn = s
+	known.Name = text.Line(cmp.Or(name, known.Name, s.Email, s.Account), 64)
+	defer p.dropCache()
+	return p.store.SaveSignOn(ctx, known.Identity)
+}
+
+// signedOn returns an account's caller, or [ErrNotAdmitted] if it has no role now.
+func (p *People) signedOn(ctx context.Context, account string) (toolcenter.Caller, error) {
+	known, err := p.lookup(ctx, account)
+	if err != nil {
+		return toolcenter.Caller{}, err
+	}
+	c, err := p.signIn(ctx, account, known.Name)
+	if errors.Is(err, ErrBadToken) {
+		err = ErrNotAdmitted
+	}
+	return c, err
+}
+
+// VisitBySignOn returns the secret of a visit for someone whom the issuer has just vouched for.
+func (p *People) VisitBySignOn(ctx context.Context, claims issuer.Claims) (string, error) {
+	s := signOnOf(claims)
+	if err := p.keepSignOn(ctx, s, claims.Name); err != nil {
+		return "", err
+	}
+	if _, err := p.signedOn(ctx, s.Account); err != nil {
+		return "", err
+	}
+	return p.addVisit(ctx, store.Visit{Identity: s.Account}, VisitLifetime)
+}
+
+// Bearers are the people of the MCP ports, which also take the issuer's access tokens. The console does not.
+type Bearers struct{ *People }
+
+// A BadAccessToken says why one is refused. It is an [ErrBadToken].
+type BadAccessToken struct{ Cause error }
+
+func (e BadAccessToken) Error() string { return e.Cause.Error() }
+
+func (e BadAccessToken) Unwrap() []error { return []error{ErrBadToken, e.Cause} }
+
+// Authenticate returns the caller that a token of either kind stands for.
+func (b Bearers) Authenticate(ctx context.Context, secret string) (toolcenter.Caller, error) {
+	settings := b.signOnSettings()
+	if !settings.TakesTokens() || strings.Count(secret, ".") != 2 {
+		return b.People.Authenticate(ctx, secret)
+	}
+	claims, err := b.issuer.Bearer(ctx, settings, secret)
+	if errors.Is(err, issuer.ErrUnavailable) {
+		return toolcenter.Caller{}, err
+	}
+	if err != nil {
+		return toolcenter.Caller{}, BadAccessToken{err}
+	}
+	c, err := b.withClaims(ctx, claims)
+	if errors.Is(err, ErrNotAdmitted) {
+		err = BadAccessToken{err}
+	}
+	return c, err
+}
+
+// withClaims lets an access token renew a sign-on, unless it says nothing of the person or is older than what is known.
+func (p *People) withClaims(ctx context.Context, claims issuer.Claims) (toolcenter.Caller, error) {
+	s := signOnOf(claims)
+	known, err := p.lookup(ctx, s.Account)
+	if err != nil {
+		return toolcenter.Caller{}, err
+	}
+	before := known.SignOn
+	if !claims.Unverified() && issuer.Same(before.Issuer, s.Issuer) && (claims.Email == "" || foldAddress(claims.Email) == before.Email) {
+		s.Email = before.Email
+	}
+	isLater := s.Stated >= before.Stated
+	before.Stated = s.Stated
+	if claims.Describes() && isLater && s != before {
+		if err := p.keepSignOn(ctx, s, claims.Name); err != nil {
+			return toolcenter.Caller{}, err
+		}
+	}
+	if claims.Describes() && signOnRole(p.signOnSettings(), s) == "" {
+		return toolcenter.Caller{}, ErrNotAdmitted
+	}
+	return p.signedOn(ctx, s.Account)
+}
