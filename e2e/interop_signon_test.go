@@ -41,7 +41,7 @@ func (w *world) callbackURL() string {
 }
 
 func (w *world) realIssuer(port int, key string) realIssuer {
-	all := maps.Clone(accounts)
+	all := maps.Clone(issuersPeople)
 	for subject, extra := range map[string]obj{"brief": {"lifetime": 1}, "resigned": {"spoil": obj{}}, "wrong-issuer": {"spoil": obj{"iss": "http://127.0.0.1:1"}},
 		"wrong-audience": {"spoil": obj{"aud": "another"}}, "expired": {"spoil": obj{"exp": 1}}} {
 		maps.Copy(extra, obj{"email": subject + "@example.com", "email_verified": true})
@@ -161,13 +161,13 @@ func TestInteropSignOnInABrowser(t *testing.T) {
 	b.sees("Sign in")
 	b.look("sign-on")
 	b.follow("Sign in with your company account")
-	b.press("Get a code")
+	b.follow("Get a code")
 	b.sees("/join ")
 	stranger := w.telegramChat(tgStranger)
 	stranger.say(b.eval(`document.querySelector("#join pre").firstChild.textContent`))
 	b.sees("User99 (telegram:99) sent your code")
 	b.look("join")
-	b.press("That is me")
+	b.follow("That is me")
 	stranger.await("now joined")
 	b.sees("Get a code", "telegram:99")
 }

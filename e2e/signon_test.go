@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -18,15 +19,17 @@ import (
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc/oidctest"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"golang.org/x/oauth2"
 
+	modeltest "github.com/parley/parley/internal/fake/model"
 	telegramtest "github.com/parley/parley/internal/fake/telegram"
 )
 
 const signOnSecret = "CanaryToken-client-secret"
 
-// accounts are the claims of the provider's people, by subject.
-var accounts = map[string]obj{
+// issuersPeople are the claims of the provider's people, by subject.
+var issuersPeople = map[string]obj{
 	"ana":        {"name": "Ana", "email": "Ana@Example.com", "email_verified": true},
 	"bo":         {"name": "Bo", "email": "bo@example.com", "email_verified": true},
 	"urn:cy 1":   {"groups": []string{"staff"}},
@@ -83,7 +86,7 @@ func (w *world) smallIssuer() *smallIssuer {
 
 func (s *smallIssuer) sign(subject, audience string, changes obj) string {
 	claims := obj{"iss": s.URL, "sub": subject, "aud": audience, "iat": time.Now().Unix(), "exp": time.Now().Add(time.Hour).Unix()}
-	maps.Copy(claims, accounts[subject])
+	maps.Copy(claims, issuersPeople[subject])
 	maps.Copy(claims, changes)
 	maps.DeleteFunc(claims, func(_ string, value any) bool { return value == nil })
 	return oidctest.SignIDToken(s.key, "k", "ES256", toJSON(claims))
@@ -266,6 +269,7 @@ func TestSignOnJoinsAChatAccount(t *testing.T) {
 	bo.post(400, "/join", "action", "confirm", "identity", "telegram:98")
 	bo.post(200, "/join", "action", "confirm", "identity", "telegram:99")
 	stranger.await("now joined")
+	w.contains(w.run("audit", "--admin"), "pair link", "oidc:bo", "telegram:99")
 	stranger.ask(`memory_save {"text":"likes oolong"}`)
 	w.eventually("the note to show", func() bool { return strings.Contains(bo.get(200, "/notes"), "oolong") })
 	w.lacks(ana.get(200, "/notes"), "oolong")
@@ -308,6 +312,89 @@ func TestSignOnEndsAQueuedTurnWithTheRole(t *testing.T) {
 	w.set("oidc", obj{"allowFrom": []string{}})
 	w.reconfigure("connectors.json", w.connectors)
 	release()
-	w.stop()
+	w.eventually("the queue to empty", func() bool {
+		var waiting int
+		w.inDatabase(`SELECT COUNT(*) FROM inbox WHERE state = 0`, nil, &waiting)
+		return waiting == 0
+	})
 	equal(w, "model requests", len(w.model.Requests()), 1)
+}
+
+func TestSignOnSchedulesFollowTheRole(t *testing.T) {
+	w := newWorld(t)
+	provider := w.smallIssuer()
+	w.start()
+	w.connect(w.askPort, provider.sign("bo", mcpURL(w.askPort), nil), stateless, nil).ask(`schedule {"action":"add","prompt":"the hourly job","every":"1h"}`)
+	provider.Close()
+	runs := func() int {
+		return len(slices.DeleteFunc(w.model.Requests(), func(r modeltest.Request) bool { return !strings.HasSuffix(r.Said(), "the hourly job") }))
+	}
+	w.stop()
+	w.backdateJobs(61 * time.Minute)
+	w.start()
+	w.eventually("the job to run with no issuer", func() bool { return runs() == 1 })
+	w.stop()
+	w.backdateJobs(2 * time.Hour)
+	w.set("oidc", obj{"allowFrom": []string{}})
+	w.start()
+	w.eventually("the job to pause", func() bool { return strings.Contains(w.run("schedules", "list"), "paused") })
+	equal(w, "runs", runs(), 1)
+}
+
+// A renewable is a token that a client replaces while its session lasts.
+type renewable struct{ atomic.Value }
+
+func (token *renewable) RoundTrip(r *http.Request) (*http.Response, error) {
+	return token.Load().(bearer).RoundTrip(r)
+}
+
+func TestSignOnSessionOutlastsItsTokenAndIsOnePersons(t *testing.T) {
+	w := newWorld(t)
+	provider := w.smallIssuer()
+	w.write("config/tools.json", obj{"policy": []obj{{"tools": "write_file", "people": "oidc:bo@example.com", "decision": "deny"}}})
+	w.start()
+	var token renewable
+	renew := func(subject string) {
+		token.Store(bearer(provider.sign(subject, mcpURL(w.mcpPort), obj{"jti": rand.Text()})))
+	}
+	renew("bo")
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, nil).Connect(w.Context(),
+		&mcp.StreamableClientTransport{Endpoint: mcpURL(w.mcpPort), HTTPClient: &http.Client{Transport: &token}}, &mcp.ClientSessionOptions{ProtocolVersion: stateful})
+	w.must(err)
+	defer session.Close()
+	renew("bo")
+	bo := mcpClient{w, session}
+	equal(w, "a denied tool is listed", slices.Contains(bo.toolNames(), "write_file"), false)
+	cy := w.connect(w.mcpPort, provider.sign("urn:cy 1", mcpURL(w.mcpPort), nil), stateful, nil)
+	cy.text("write_file", obj{"path": "plans", "content": "x"})
+	renew("ana")
+	said, _ := bo.call("memory_save", obj{"text": "not mine"})
+	w.contains(said, "Forbidden")
+}
+
+func TestSignOnBehindAProxy(t *testing.T) {
+	w := newWorld(t)
+	provider := w.smallIssuer()
+	w.set("oidc", obj{"audience": []string{"https://parley.example/mcp", "https://parley.example/ask/mcp"}})
+	w.start()
+	fetch := func(path string) string {
+		req, err := http.NewRequestWithContext(w.Context(), http.MethodGet, fmt.Sprintf("http://127.0.0.1:%d%s", w.askPort, path), nil)
+		w.must(err)
+		req.Host = "parley.example"
+		resp, err := http.DefaultClient.Do(req)
+		w.must(err)
+		defer resp.Body.Close()
+		body, err := io.ReadAll(resp.Body)
+		w.must(err)
+		return resp.Header.Get("WWW-Authenticate") + string(body)
+	}
+	const path = "/.well-known/oauth-protected-resource/ask/mcp"
+	w.contains(fetch("/mcp"), `resource_metadata="https://parley.example`+path+`"`)
+	w.contains(fetch(path), `"resource":"https://parley.example/ask/mcp"`, provider.URL)
+
+	w.set("oidc", obj{"clientSecret": "${OIDC_SECRET}"})
+	w.reconfigure("connectors.json", w.connectors)
+	w.awaitLog("the environment has no OIDC_SECRET")
+	w.lacks(w.visitor().get(401, "/"), "/login/oidc")
+	w.contains(w.telegramChat(tgMember).ask("/join ABC"), "echo")
 }

@@ -76,6 +76,5 @@ func (c *Console) confirmJoin(r request) error {
 	if err != nil {
 		return err
 	}
-	c.options.Logger.Info("a chat account was joined to a sign-on", "identity", chat.Identity, "account", r.caller.Identity)
 	return c.options.Agent.Post(ctx, chat, agent.Reply{Text: words.Joined.In(chat.Language, text.Code(people.JoinName(signOn)))})
 }

@@ -43,7 +43,7 @@ func joinPage(r request, whose string, offer store.Join, chats []store.Identity)
 				}()
 			}
 			ctx = templ.InitializeContext(ctx)
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 1, "<form id=\"join\" method=\"post\" action=\"/join\" class=\"card\">")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 1, "<form id=\"join\" method=\"post\" action=\"/join\" class=\"card\" data-plain>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

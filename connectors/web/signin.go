@@ -49,7 +49,7 @@ func ownPath(path string) string {
 // evenIfFull tries a write again with the disk's reserve if it fails, so that an owner can get in to make room.
 func (c *Console) evenIfFull(ctx context.Context, write func() error) error {
 	err := write()
-	if err == nil || errors.Is(err, people.ErrBadToken) || errors.Is(err, people.ErrNoVisit) {
+	if err == nil || errors.Is(err, people.ErrBadToken) || errors.Is(err, people.ErrNoVisit) || errors.Is(err, people.ErrNotAdmitted) {
 		return err
 	}
 	return c.withdraw(ctx, write)

@@ -86,7 +86,7 @@ func (c *Console) finishSignOn(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	var secret string
-	err = c.withdraw(ctx, func() (err error) {
+	err = c.evenIfFull(ctx, func() (err error) {
 		secret, err = c.options.People.VisitBySignOn(ctx, claims)
 		return err
 	})
