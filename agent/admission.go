@@ -7,11 +7,11 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/parley/parley/agent/internal/generate"
 	"github.com/parley/parley/agent/internal/turns"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/spending"
 	"github.com/parley/parley/toolcenter"
 )
 
@@ -25,7 +25,6 @@ func (t *Ticket) admit(s turns.Standing) error {
 	m := t.message
 	limits := settings.Limits
 	atOnce := t.entry.AtOnce
-	_, knownAssistant := settings.Assistants[m.Assistant]
 	switch {
 	case m.Report: // its task was admitted
 		return nil
@@ -33,8 +32,8 @@ func (t *Ticket) admit(s turns.Standing) error {
 		return errTooManyTasks
 	case len(m.Text) > limits.MessageBytes:
 		return refusal(m.Caller, words.TooLong, text.Size(limits.MessageBytes))
-	case m.Assistant != "" && !knownAssistant:
-		return refusal(m.Caller, words.NoAssistant, text.Code(m.Assistant), choices(settings.Assistants))
+	case m.Assistant != "" && !slices.Contains(settings.assistantsOf(m.Caller), m.Assistant):
+		return refusal(m.Caller, words.NoAssistant, text.Code(m.Assistant), choices(settings.assistantsOf(m.Caller)))
 	case atOnce && s.AtOnce >= limits.WaitingMessages && !m.Backlog:
 		return refusal(m.Caller, words.QueueFull, limits.WaitingMessages)
 	case atOnce && t.endsAWait(s):
@@ -72,12 +71,12 @@ func (t *Ticket) endsAWait(s turns.Standing) bool {
 
 // rates holds the message limiters of those who wrote lately. The queue's lock guards it.
 type rates struct {
-	limiters map[generate.Allowance]*rate.Limiter
+	limiters map[spending.Allowance]*rate.Limiter
 	swept    time.Time
 }
 
 func (r *rates) admit(budgets config.Budgets, c toolcenter.Caller) error {
-	for _, a := range generate.Allowances(budgets, c) {
+	for _, a := range spending.Allowances(budgets, c) {
 		if a.MessagesPerMinute > 0 && !c.Scheduled && !r.limiter(a).Allow() {
 			return refusal(c, words.TooFast, a.MessagesPerMinute)
 		}
@@ -85,13 +84,13 @@ func (r *rates) admit(budgets config.Budgets, c toolcenter.Caller) error {
 	return nil
 }
 
-func (r *rates) limiter(a generate.Allowance) *rate.Limiter {
+func (r *rates) limiter(a spending.Allowance) *rate.Limiter {
 	if r.limiters == nil {
-		r.limiters = map[generate.Allowance]*rate.Limiter{}
+		r.limiters = map[spending.Allowance]*rate.Limiter{}
 	}
 	if time.Since(r.swept) > time.Minute {
 		r.swept = time.Now()
-		maps.DeleteFunc(r.limiters, func(_ generate.Allowance, l *rate.Limiter) bool { return l.Tokens() >= float64(l.Burst()) })
+		maps.DeleteFunc(r.limiters, func(_ spending.Allowance, l *rate.Limiter) bool { return l.Tokens() >= float64(l.Burst()) })
 	}
 	if r.limiters[a] == nil {
 		r.limiters[a] = rate.NewLimiter(rate.Limit(a.MessagesPerMinute)/60, a.MessagesPerMinute)

@@ -16,6 +16,7 @@ import (
 	"github.com/parley/parley/agent/internal/turns"
 	"github.com/parley/parley/agent/model"
 	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/spending"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
@@ -76,6 +77,8 @@ type Options struct {
 
 	// The rest may be left out.
 
+	// Meter keeps to the cost caps.
+	Meter *spending.Meter
 	// Commands join the built-in slash commands.
 	Commands []Command
 	// Prepare runs before each turn's first model call.
@@ -138,7 +141,7 @@ func New(ctx context.Context, o Options, s Settings) (*Agent, error) {
 	}
 	a := &Agent{options: o, queue: turns.NewQueue(o.Store, o.Logger), syncer: turns.StartSyncer(o.Logs, o.Store, o.Logger),
 		frames: prompt.NewFrames()}
-	a.models = generate.New(generate.Options{Ledger: o.Store, Spent: o.Spent, Called: o.Called,
+	a.models = generate.New(generate.Options{Ledger: o.Store, Meter: o.Meter, Spent: o.Spent, Called: o.Called,
 		Budgets: func() config.Budgets { return a.settings.Load().Budgets }})
 	a.commands = append(a.builtinCommands(), o.Commands...)
 	a.Configure(s)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -201,28 +200,39 @@ func (t *turn) compactNow(ctx context.Context, _ string) (string, error) {
 func (t *turn) switchModel(_ context.Context, name string) (string, error) {
 	state := t.journal.state()
 	state.Model = name
-	return choose(t, t.settings.Models, t.models()[0].Name, name, words.NoModel, state)
+	options := t.settings.modelsOf(t.caller)
+	if slices.Contains(options, name) {
+		if err := t.settings.checkModel(t.caller, name); err != nil {
+			return "", err
+		}
+	}
+	return choose(t, options, t.models()[0].Name, name, words.NoModel, state)
 }
 
 func (t *turn) switchAssistant(_ context.Context, name string) (string, error) {
 	state := t.journal.state()
 	state.Assistant, state.Model = name, ""
-	return choose(t, t.settings.Assistants, t.caller.Assistant, name, words.NoAssistant, state)
+	return choose(t, t.settings.assistantsOf(t.caller), t.caller.Assistant, name, words.NoAssistant, state)
 }
 
 // choose shows the current choice, or stores the state that has a new one.
-func choose[T any](t *turn, options map[string]T, current, name string, unknown words.Phrase, next sessions.State) (string, error) {
+func choose(t *turn, options []string, current, name string, unknown words.Phrase, next sessions.State) (string, error) {
+	if !slices.Contains(options, current) {
+		current = noChoice
+	}
 	if name == "" {
 		return words.Current.In(t.caller.Language, text.Code(current), choices(options)), nil
 	}
-	if _, ok := options[name]; !ok {
+	if !slices.Contains(options, name) {
 		return "", refusal(t.caller, unknown, text.Code(name), choices(options))
 	}
 	return words.Switched.In(t.caller.Language, text.Code(name)), t.journal.SetState(next)
 }
 
-func choices[T any](options map[string]T) string {
-	return "`" + strings.Join(slices.Sorted(maps.Keys(options)), "`, `") + "`"
+const noChoice = "-"
+
+func choices(options []string) string {
+	return "`" + cmp.Or(strings.Join(options, "`, `"), noChoice) + "`"
 }
 
 // IsCommand reports whether a message's text is a command.

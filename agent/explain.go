@@ -11,6 +11,7 @@ import (
 	"github.com/parley/parley/agent/model"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/internal/spending"
 	"github.com/parley/parley/sessions"
 )
 
@@ -21,6 +22,7 @@ func (t *turn) explain(err error) string {
 		refused    Refusal
 		failure    *model.Error
 		overBudget generate.OverBudget
+		overCap    spending.OverCap
 	)
 	switch {
 	case errors.Is(err, turns.ErrStopped):
@@ -31,6 +33,10 @@ func (t *turn) explain(err error) string {
 		return t.explainFailure(failure)
 	case errors.As(err, &overBudget):
 		return words.OverBudget.In(language, overBudget.DailyTokens)
+	case errors.As(err, &overCap):
+		return overCap.Explain(t.caller)
+	case errors.Is(err, spending.ErrUnpriced):
+		return words.NoPrice.In(language, text.Code(t.models()[0].Name))
 	case errors.Is(err, turns.ErrGuilty):
 		return words.SetAside.In(language, text.Code(text.Clip(t.message.Text, 60)))
 	case errors.Is(err, errBug):

@@ -131,7 +131,7 @@ func (t *turn) readAttachment(ctx context.Context, a Attachment, data []byte) (_
 	case a.Kind == Voice && t.settings.Transcribe == nil:
 		err = refusal(t.caller, words.NoSpeech)
 	case a.Kind == Voice:
-		heard, err := t.settings.Transcribe(ctx, a.Name, data)
+		heard, err := t.transcribe(ctx, a.Name, data)
 		if err != nil {
 			return content, err
 		}

@@ -17,6 +17,9 @@ func (a *Agent) Prompt(ctx context.Context, c toolcenter.Caller, said string) (_
 	if err != nil {
 		return "", err
 	}
+	if err := t.permit(t.models()[0].Name); err != nil {
+		return "", err
+	}
 	if a.options.Prepare != nil {
 		a.options.Prepare(ctx, t.caller)
 	}

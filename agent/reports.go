@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/parley/parley/agent/internal/generate"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/internal/spending"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
@@ -42,7 +42,10 @@ func (a *Agent) status(_ context.Context, c toolcenter.Caller, _ string) (string
 	if err != nil {
 		return "", err
 	}
-	first := settings.modelsFor(assistant, state)[0]
+	first := settings.modelsFor(c, assistant, state)[0]
+	if err := cmp.Or(settings.checkAssistant(c, name), settings.checkModel(c, first.Name)); err != nil {
+		return "", err
+	}
 	current, waiting := a.queue.In(c.Conversation)
 	running := 0
 	if current != nil {
@@ -58,8 +61,9 @@ func (a *Agent) status(_ context.Context, c toolcenter.Caller, _ string) (string
 
 func (a *Agent) listTools(_ context.Context, c toolcenter.Caller, _ string) (string, error) {
 	state, _ := a.glance(c.Conversation)
-	assistant, _, err := a.settings.Load().assistantFor(Message{Caller: c}, state)
-	if err != nil {
+	settings := a.settings.Load()
+	assistant, _, err := settings.assistantFor(Message{Caller: c}, state)
+	if err := cmp.Or(err, settings.checkAssistant(c, assistant)); err != nil {
 		return "", err
 	}
 	c.Assistant = assistant
@@ -100,14 +104,15 @@ func (a *Agent) usage(ctx context.Context, c toolcenter.Caller, _ string) (strin
 		}
 		var lines []string
 		for _, sum := range sums {
-			lines = append(lines, words.UsageLine.In(c.Language, text.Code(sum.Key), sum.Input, sum.Cached, sum.Output))
+			lines = append(lines, words.UsageLine.In(c.Language, text.Code(sum.Key), sum.Input, sum.Cached, sum.Output, sum.CostIn(c.Language)))
 		}
 		report = append(report, fmt.Sprintf("**%s**\n%s", part.title.In(c.Language), cmp.Or(strings.Join(lines, "\n"), words.UsageNone.In(c.Language))))
 	}
-	for _, allowed := range generate.Allowances(a.settings.Load().Budgets, c) {
+	for _, allowed := range spending.Allowances(a.settings.Load().Budgets, c) {
 		if allowed.DailyTokens > 0 {
 			report = append(report, words.UsageBudget.In(c.Language, allowed.DailyTokens))
 		}
 	}
-	return strings.Join(report, "\n\n"), nil
+	standings, err := a.options.Meter.Standings(ctx, c)
+	return strings.Join(append(report, standings...), "\n\n"), err
 }

@@ -13,7 +13,7 @@ import (
 
 // scene is all that a model call gets of the turn.
 func (t *turn) scene() generate.Scene {
-	return generate.Scene{Caller: t.caller, Models: t.models(), Providers: t.settings.Providers,
+	return generate.Scene{Caller: t.caller, Models: t.models(), Providers: t.settings.Providers, Permit: t.permit,
 		Input: t.promptInput, Log: notedLog{t.journal, t}, Turn: t.scope, Show: t.show, Pause: t.pause}
 }
 
@@ -23,7 +23,7 @@ func (t *turn) models() []prompt.Model {
 	if task := t.message.Task; task != nil {
 		state.Model = task.Model
 	}
-	return t.settings.modelsFor(t.assistant, state)
+	return t.settings.modelsFor(t.caller, t.assistant, state)
 }
 
 // resultBytes is how much of one tool result a prompt carries.

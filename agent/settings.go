@@ -12,15 +12,21 @@ import (
 	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/sessions"
+	"github.com/parley/parley/toolcenter"
 )
 
 // assistantFor refuses if the message or its bot names an assistant that is
-// gone, since another might have tools that were withheld on purpose.
+// gone, since another might have tools that were withheld on purpose. A
+// conversation's choice holds only for those entitled to it. Any other is
+// returned even so, since commands need no entitlement: see checkAssistant.
 func (s *Settings) assistantFor(m Message, state sessions.State) (string, config.Assistant, error) {
 	for _, name := range []string{m.Assistant, m.Caller.Assistant} {
 		if _, ok := s.Assistants[name]; !ok && name != "" {
 			return "", config.Assistant{}, refusal(m.Caller, words.AssistantGone, text.Code(name))
 		}
+	}
+	if !entitled(m.Caller, s.Assistants[state.Assistant].Entitlement) {
+		state.Assistant = ""
 	}
 	for _, name := range []string{m.Assistant, state.Assistant, m.Caller.Assistant} {
 		if assistant, ok := s.Assistants[name]; ok {
@@ -30,17 +36,17 @@ func (s *Settings) assistantFor(m Message, state sessions.State) (string, config
 	return config.DefaultAssistant, s.Assistants[config.DefaultAssistant], nil
 }
 
-// modelsFor lists a conversation's own choice first, and then its assistant's models.
-func (s *Settings) modelsFor(assistant config.Assistant, state sessions.State) (models []prompt.Model) {
-	if chosen, ok := s.Models[state.Model]; ok {
+// modelsFor lists a conversation's own choice first, and then its assistant's models, as far as the caller may use them.
+func (s *Settings) modelsFor(c toolcenter.Caller, assistant config.Assistant, state sessions.State) (models []prompt.Model) {
+	if chosen, ok := s.Models[state.Model]; ok && entitled(c, chosen.Entitlement) {
 		models = append(models, prompt.Model{Name: state.Model, Settings: chosen})
 	}
 	for _, name := range assistant.Models {
-		if name != state.Model {
+		if len(models) == 0 || name != models[0].Name {
 			models = append(models, prompt.Model{Name: name, Settings: s.Models[name]})
 		}
 	}
-	return models
+	return s.usable(c, models)
 }
 
 // promptFiles holds the text of the assistants' prompt files. The config bounds their number.

@@ -56,6 +56,9 @@ func (ticket *Ticket) runTurn(ctx context.Context) turns.Outcome {
 
 	started := time.Now()
 	err := t.run(ctx)
+	if err == nil {
+		err = t.remarkOnCost(ctx)
+	}
 	preview := finishView()
 	if ticket.Accepted() != nil {
 		t.closeLog()
@@ -73,6 +76,7 @@ func (ticket *Ticket) runTurn(ctx context.Context) turns.Outcome {
 	if !reported || !a.finish(m, keptAnswer{answer, ticket.files}, lines, preview, posts...) {
 		return turns.Interrupted
 	}
+	t.postCostWarning()
 	ticket.answer = answer
 	t.voice.emit(Event{Kind: EventDone, Text: answer.Text, Failed: answer.Status == Failed})
 	t.logger.Debug("turn ended", "session", m.Caller.Conversation, "status", answer.Status, "steps", t.steps)
@@ -124,6 +128,9 @@ func (t *turn) open(ctx context.Context) (finished bool, err error) {
 		return true, nil
 	case t.message.Edits != "":
 		return t.takeEdit(ctx)
+	}
+	if err := t.permit(t.models()[0].Name); err != nil {
+		return true, err
 	}
 	return false, t.stageMessage(ctx)
 }
@@ -199,7 +206,9 @@ func (t *turn) chooseAssistant(ctx context.Context) (err error) {
 	if err := t.refreshRole(ctx); err != nil {
 		return err
 	}
-	t.caller.Assistant, t.assistant, err = t.settings.assistantFor(t.message, t.journal.state())
+	m := t.message
+	m.Caller.Role, m.Caller.Person, m.Caller.Aliases = t.caller.Role, t.caller.Person, t.caller.Aliases
+	t.caller.Assistant, t.assistant, err = t.settings.assistantFor(m, t.journal.state())
 	return err
 }
 

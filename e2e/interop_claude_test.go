@@ -82,3 +82,13 @@ func TestInteropClaudeGetsNoSecretAndEndsWithItsTurn(t *testing.T) {
 		}
 	}
 }
+
+func TestInteropClaudeIsChargedItsOwnFigureOnce(t *testing.T) {
+	w := newWorld(t).withClaude()
+	w.mainModel()["model"] = "claude-sonnet-4-6"
+	w.mainModel()["price"] = obj{"input": 100, "output": 100}
+	w.costing(modeltest.Echo)
+	w.contains(w.quietChat().ask(`write_file {"path":"a.txt","content":"apples"}`), "got: Wrote")
+	// Twice 497 tokens of input, 496 from the cache and 7 of output, at the command's own rates.
+	equal(w, "cost", w.costs("model")["main"], costRow{Key: "main", Cost: 0.0034896})
+}

@@ -96,6 +96,7 @@ func TestOldDataDirectoriesOpenWhole(t *testing.T) {
 			w.launch()
 			w.awaitConnectors()
 
+			w.contains(w.run("usage", "--by", "model", "--days", "36500"), "main", "cost unknown")
 			c := w.telegramChat(tgMember)
 			equal(w, "the workspace", c.ask(`read_file {"path":"list.txt"}`), "got: apples")
 			w.contains(w.lastBody(), "Wrote 6 bytes to list.txt")

@@ -50,6 +50,20 @@ type Response struct {
 	Filtered bool
 	// Prepaid means that it is the rest of an earlier response, whose Usage covered it.
 	Prepaid bool
+	Bill    Bill
+}
+
+// A Bill is what a provider says of a call's cost, beyond its Usage.
+type Bill struct {
+	// CacheWrites is the part of the input that was written to a cache.
+	CacheWrites int
+	// Dollars is the provider's own figure, if Stated.
+	Dollars float64
+	Stated  bool
+	// Continued means that the call goes on from the turn's last one, and that a stated figure covers both.
+	Continued bool
+	// Model is the one that answered, where an alias was asked for.
+	Model string
 }
 
 // Options configure a provider that is reached over HTTP.

@@ -7,6 +7,9 @@ import (
 
 	"github.com/a-h/templ"
 
+	"github.com/parley/parley/internal/base/money"
+	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/spending"
 	"github.com/parley/parley/internal/store"
 )
 
@@ -17,6 +20,8 @@ type usageView struct {
 	// people is set in the view of everyone's usage.
 	people []store.UsageSum
 	names  map[string]string
+	// caps say how much of each cost cap is used.
+	caps []string
 }
 
 func (c *Console) usagePage(r request) (_ templ.Component, err error) {
@@ -33,6 +38,13 @@ func (c *Console) usagePage(r request) (_ templ.Component, err error) {
 		if err != nil {
 			return nil, err
 		}
+	}
+	reader := r.caller
+	reader.Language = t(ctx, "en", "zh")
+	meter := spending.Meter{Store: c.options.Store, Budgets: func() config.Budgets { return c.options.Admin.Config().Agent.Budgets }}
+	view.caps, err = meter.Standings(ctx, reader)
+	if err != nil {
+		return nil, err
 	}
 	view.days, err = c.dailyUsage(ctx, person)
 	if err != nil {
@@ -70,6 +82,7 @@ func whole(n float64) string { return count(int(n)) }
 var (
 	turnsMeasure  = measure{func(s store.Spend) float64 { return float64(s.Turns) }, whole}
 	tokensMeasure = measure{func(s store.Spend) float64 { return float64(s.Input + s.Output) }, whole}
+	costMeasure   = measure{func(s store.Spend) float64 { return s.Cost.Dollars() }, func(n float64) string { return money.FromDollars(n).String() }}
 )
 
 // A bar is one day of a plot, in a box 100 high.
@@ -91,4 +104,12 @@ func (m measure) bars(days []store.UsageSum) (plot []bar, total, peak float64) {
 		plot = append(plot, b)
 	}
 	return plot, total, peak
+}
+
+// costTitle says so if the plot leaves out what had no price.
+func costTitle(ctx context.Context, days []store.UsageSum) string {
+	if slices.ContainsFunc(days, func(day store.UsageSum) bool { return day.Unpriced > 0 }) {
+		return t(ctx, "Known cost", "已知费用")
+	}
+	return t(ctx, "Cost", "费用")
 }

@@ -52,7 +52,7 @@ func (a *App) startPipeline(ctx context.Context) (err error) {
 	commands := slices.Concat([]agent.Command{a.access().PairCommand()}, a.host.Commands(), a.platforms.Commands())
 	a.agent, err = agent.New(ctx, agent.Options{
 		Store: a.store, People: a.people, Chats: a.hub, Logs: a.history.Logs, Tools: a.tools, Workspaces: a.workspaces,
-		Logger: a.logger, Redact: a.redactor.Redact,
+		Logger: a.logger, Redact: a.redactor.Redact, Meter: a.meter(),
 		Prepare: a.servers.Prepare, Zone: a.host.Zone,
 		Commands: commands, Notes: a.host.Notes, Conversations: a.history.List, Instructions: a.instructions, Finished: a.turnFinished,
 		Called:  monitor.ModelCalled,

@@ -45,7 +45,7 @@ func (a *App) apply(changed ...string) {
 	}
 	if has(config.AgentFile, config.ConnectorsFile) {
 		c := a.config.Load()
-		for _, warning := range slices.Concat(c.Warnings(a.config.Dir()), c.MissingAssistants()) {
+		for _, warning := range slices.Concat(c.Warnings(a.config.Dir()), c.MissingAssistants(), c.Agent.Unpriced()) {
 			a.logger.Warn(warning)
 		}
 	}

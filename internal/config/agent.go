@@ -44,6 +44,12 @@ type Assistant struct {
 	Skills      []string `json:"skills"`
 	// Knowledge chooses folders and files of the handbook.
 	Knowledge []string `json:"knowledge"`
+	Entitlement
+}
+
+func (a *Assistant) check([]string) (string, error) {
+	a.respellPeople()
+	return "", nil
 }
 
 func (a *Assistant) setDefaults(Env) {
@@ -81,17 +87,19 @@ type Retention struct {
 }
 
 // Budgets cap spending. A person's own budget replaces their role's; a
-// token's holds beside either.
+// token's holds beside either, and the total for all together.
 type Budgets struct {
 	Roles  map[string]Budget `json:"roles"`
 	People map[string]Budget `json:"people"`
 	Tokens map[string]Budget `json:"tokens"`
+	Total  CostCaps          `json:"total"`
 }
 
 // A Budget is one person's or token's allowance. Zero means no cap.
 type Budget struct {
 	DailyTokens       int `json:"dailyTokens"`
 	MessagesPerMinute int `json:"messagesPerMinute"`
+	CostCaps
 }
 
 func (b *Budgets) check([]string) (string, error) {
@@ -110,9 +118,13 @@ type Transcription struct {
 	BaseURL string `json:"baseUrl"`
 	APIKey  string `json:"apiKey"`
 	Model   string `json:"model"`
+	Price   *Price `json:"price"`
 }
 
 func (t *Transcription) check([]string) (string, error) {
+	if t.Price.lacksTokenRates() && t.Price.PerMinute == nil {
+		return "price", errors.New(`"price" needs "perMinute", in US dollars, or "input" and "output", per million tokens`)
+	}
 	t.BaseURL = cmp.Or(strings.TrimRight(t.BaseURL, "/"), Presets["openai"].BaseURL)
 	return "baseUrl", checkURL("baseUrl", t.BaseURL)
 }
@@ -211,6 +223,8 @@ type Model struct {
 	PDF    *bool `json:"pdf"`
 	// Command is the claude program, for agent-sdk.
 	Command string `json:"command"`
+	Price   *Price `json:"price"`
+	Entitlement
 
 	Protocol string `json:"-"`
 	// KnownContextTokens is the model's real context, if ContextTokens was left at a far smaller default.
@@ -225,6 +239,10 @@ func (m *Model) check(unset []string) (string, error) {
 	if !ok {
 		return "provider", fmt.Errorf("unknown provider %q; use one of %s", m.Provider, strings.Join(slices.Sorted(maps.Keys(Presets)), ", "))
 	}
+	if m.Price.lacksTokenRates() {
+		return "price", errPartPrice
+	}
+	m.respellPeople()
 	m.Protocol = preset.Protocol
 	m.BaseURL = cmp.Or(strings.TrimSuffix(strings.TrimRight(m.BaseURL, "/"), "/chat/completions"), preset.BaseURL)
 	m.StallSeconds = cmp.Or(m.StallSeconds, 120)

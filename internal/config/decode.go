@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"reflect"
 	"regexp"
 	"slices"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/tailscale/hujson"
 
+	"github.com/parley/parley/internal/base/money"
 	"github.com/parley/parley/internal/base/secret"
 	"github.com/parley/parley/internal/base/text"
 )
@@ -290,6 +292,12 @@ func (d *decoder) scalar(literal hujson.Literal, out reflect.Value, name string,
 			return fmt.Errorf("must be a whole number from %d to %d", least, most)
 		}
 		out.SetInt(int64(n))
+	case reflect.Float64:
+		dollars, err := strconv.ParseFloat(strings.TrimPrefix(s, "$"), 64)
+		if err != nil || math.IsNaN(dollars) || dollars < 0 || dollars > money.Most {
+			return fmt.Errorf("must be a number of US dollars from 0 to %d, such as 2.5", money.Most)
+		}
+		out.SetFloat(dollars)
 	default:
 		if allowed := strings.Fields(tag.Get("oneof")); len(allowed) > 0 {
 			i := slices.IndexFunc(allowed, func(a string) bool { return strings.EqualFold(a, s) })

@@ -12,8 +12,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/parley/parley/internal/base/money"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/spending"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/internal/transport/outbound"
 	"github.com/parley/parley/toolcenter"
@@ -37,6 +39,7 @@ const (
 // Options are a [Service]'s parts.
 type Options struct {
 	Store *store.Store
+	Meter *spending.Meter
 	// Config returns nil while no service is configured.
 	Config func() *config.Embeddings
 	Logger *slog.Logger
@@ -120,7 +123,7 @@ func (s *Service) fill(ctx context.Context, c *config.Embeddings, vectors store.
 	for i, item := range batch {
 		texts[i] = item.Text
 	}
-	made, err := s.embed(ctx, c, store.UsageKey{}, texts...)
+	made, err := s.embed(ctx, c, toolcenter.Caller{}, texts...)
 	if mayBeTheText(err) {
 		made, err = s.embedSingly(ctx, c, texts)
 	}
@@ -143,13 +146,13 @@ func (s *Service) embedSingly(ctx context.Context, c *config.Embeddings, texts [
 	const shortest = 200
 	vectors := make([]Vector, len(texts))
 	for i, rest := range texts {
-		made, err := s.embed(ctx, c, store.UsageKey{}, rest)
+		made, err := s.embed(ctx, c, toolcenter.Caller{}, rest)
 		for mayBeTheText(err) && len(rest) > shortest {
 			if err := s.probe(ctx, c); err != nil {
 				return nil, err
 			}
 			rest = text.Head(rest, len(rest)/2)
-			made, err = s.embed(ctx, c, store.UsageKey{}, rest)
+			made, err = s.embed(ctx, c, toolcenter.Caller{}, rest)
 		}
 		if err == nil {
 			vectors[i] = made[0]
@@ -162,7 +165,7 @@ func (s *Service) embedSingly(ctx context.Context, c *config.Embeddings, texts [
 
 // probe asks for what any working service gives.
 func (s *Service) probe(ctx context.Context, c *config.Embeddings) error {
-	_, err := s.embed(ctx, c, store.UsageKey{}, "hello")
+	_, err := s.embed(ctx, c, toolcenter.Caller{}, "hello")
 	return err
 }
 
@@ -177,11 +180,19 @@ func (s *Service) Check(ctx context.Context) error {
 	return s.probe(ctx, c)
 }
 
-func (s *Service) embed(ctx context.Context, c *config.Embeddings, payer store.UsageKey, texts ...string) ([]Vector, error) {
+// embed charges the payer, who is the zero caller for the server's own work.
+func (s *Service) embed(ctx context.Context, c *config.Embeddings, payer toolcenter.Caller, texts ...string) ([]Vector, error) {
+	if err := s.options.Meter.Check(ctx, payer, func() bool { return c.Price != nil }); err != nil {
+		return nil, err
+	}
 	vectors, tokens, err := post(ctx, c, texts)
+	if tokens == 0 && err == nil { // the service does not count
+		tokens = 1 + len(strings.Join(texts, ""))/4
+	}
 	if tokens > 0 {
-		payer.Model = usageName
-		s.options.Store.AddUsage(payer, store.Spend{Input: tokens})
+		spend := spending.Priced(c.Price, money.Use{Input: tokens})
+		s.options.Store.AddUsage(store.UsageKey{Person: payer.Person, Identity: payer.Identity, Conversation: payer.Conversation, Model: usageName}, spend)
+		s.options.Meter.Charged(ctx, usageName, spend)
 	}
 	return vectors, err
 }
@@ -223,7 +234,10 @@ func (s *Service) Query(ctx context.Context, caller toolcenter.Caller, words str
 	}
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	made, err := s.embed(ctx, c, store.UsageKey{Person: caller.Person, Identity: caller.Identity, Conversation: caller.Conversation}, words)
+	made, err := s.embed(ctx, c, caller, words)
+	if errors.As(err, new(spending.OverCap)) || errors.Is(err, spending.ErrUnpriced) { // which is no outage
+		return Query{}, false
+	}
 	s.noteOutcome(ctx, err)
 	if err != nil {
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {

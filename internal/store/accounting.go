@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/parley/parley/internal/base/money"
+	"github.com/parley/parley/internal/base/words"
 )
 
 // An AuditRecord describes one tool call.
@@ -56,6 +59,14 @@ type Spend struct {
 	Input  int `json:"inputTokens"`
 	Output int `json:"outputTokens"`
 	Cached int `json:"cachedTokens"`
+	// Cost leaves out the Unpriced tokens, whose cost is not known.
+	Cost     money.Amount `json:"cost"`
+	Unpriced int          `json:"unpricedTokens,omitempty"`
+}
+
+// CostIn words the cost, and never what is unknown as nothing.
+func (s Spend) CostIn(language string) string {
+	return words.Cost(language, s.Cost.String(), s.Cost > 0, s.Unpriced > 0)
 }
 
 // A UsageKey says whom a Spend is charged to. In a query, empty fields match everything.
@@ -65,10 +76,14 @@ type UsageKey struct{ Person, Identity, Conversation, Model string }
 func (s *Store) AddUsage(k UsageKey, spend Spend) {
 	today := day(time.Now())
 	s.writer.later(func(t *tx) {
-		t.exec(`INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+		t.exec(`INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
 			turns = turns + excluded.turns, input = input + excluded.input,
-			output = output + excluded.output, cached = cached + excluded.cached`,
-			today, k.Person, k.Identity, k.Conversation, k.Model, spend.Turns, spend.Input, spend.Output, spend.Cached)
+			output = output + excluded.output, cached = cached + excluded.cached,
+			cost = cost + excluded.cost, unpriced = unpriced + excluded.unpriced`,
+			today, k.Person, k.Identity, k.Conversation, k.Model, spend.Turns, spend.Input, spend.Output, spend.Cached, spend.Cost, spend.Unpriced)
+		if spend.Cost != 0 {
+			t.addCost(k, today, spend.Cost)
+		}
 	})
 }
 
@@ -96,8 +111,10 @@ func (s *Store) Usage(ctx context.Context, q UsageQuery) ([]UsageSum, error) {
 	if err := s.Flush(ctx); err != nil {
 		return nil, err
 	}
-	return all(ctx, s, func(r *UsageSum) []any { return []any{&r.Key, &r.Turns, &r.Input, &r.Output, &r.Cached} },
-		`SELECT `+q.By+`, sum(turns), sum(input), sum(output), sum(cached) FROM usage
+	return all(ctx, s, func(r *UsageSum) []any {
+		return []any{&r.Key, &r.Turns, &r.Input, &r.Output, &r.Cached, &r.Cost, &r.Unpriced}
+	},
+		`SELECT `+q.By+`, sum(turns), sum(input), sum(output), sum(cached), sum(cost), sum(unpriced) FROM usage
 		WHERE day >= ?1 AND ?2 IN ('', person) AND ?3 IN ('', identity) AND ?4 IN ('', conversation)
 		GROUP BY 1 ORDER BY 1`, day(time.Now().AddDate(0, 0, 1-q.Days)), q.Person, q.Identity, q.Conversation)
 }

@@ -114,6 +114,7 @@ func (s *Store) MergePeople(ctx context.Context, into, from string) error {
 		for _, table := range []string{"identities", "usage", "audit", "jobs"} {
 			t.exec(`UPDATE OR IGNORE `+table+` SET person = ? WHERE person = ?`, into, from)
 		}
+		t.mergeCosts(into, from)
 		t.endBlockedPairings()
 	})
 }

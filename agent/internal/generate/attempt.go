@@ -119,7 +119,7 @@ func (g *Generator) preview(scene Scene, m prompt.Model, soFar string) {
 
 // call makes one attempt, within the caller's budget, and charges for it.
 func (g *Generator) call(ctx context.Context, scene Scene, m prompt.Model, p prompt.Prompt, onText func(string)) (model.Response, error) {
-	if err := g.service.checkBudget(ctx, scene.Caller); err != nil {
+	if err := g.service.check(ctx, scene, m); err != nil {
 		return model.Response{}, err
 	}
 	streamed := ""
@@ -139,8 +139,8 @@ func (g *Generator) call(ctx context.Context, scene Scene, m prompt.Model, p pro
 	if usage == (sessions.Usage{}) && worked && !resp.Prepaid {
 		usage = sessions.Usage{Input: p.Tokens, Output: max(prompt.Estimate(streamed), prompt.EstimateContent(resp.Content))}
 	}
-	if usage != (sessions.Usage{}) {
-		g.charge(scene.Caller, m.Name, usage)
+	if usage != (sessions.Usage{}) || resp.Bill.Stated {
+		g.charge(ctx, scene.Caller, m, usage, resp.Bill)
 	}
 	return resp, err
 }

@@ -3,10 +3,11 @@ package generate
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 
-	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/agent/internal/prompt"
+	"github.com/parley/parley/agent/model"
+	"github.com/parley/parley/internal/base/money"
+	"github.com/parley/parley/internal/spending"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
@@ -25,32 +26,31 @@ func (e OverBudget) Error() string {
 	return fmt.Sprintf("the daily budget of %d tokens is used up", e.DailyTokens)
 }
 
-// An Allowance is a budget and the usage that counts against it.
-type Allowance struct {
-	config.Budget
-	key store.UsageKey
-}
+// A Barred is the error of a call that [Scene.Permit] or a cost cap ruled out.
+type Barred struct{ error }
 
-// Allowances returns the caller's own, then its token's if it has one.
-func Allowances(budgets config.Budgets, c toolcenter.Caller) []Allowance {
-	own := Allowance{budgets.Roles[string(c.Role)], store.UsageKey{Person: c.Person}}
-	for _, name := range slices.Concat([]string{c.Identity}, strings.Fields(c.Aliases), []string{c.Person}) {
-		if budget, ok := budgets.People[name]; ok {
-			own.Budget = budget
+func (b Barred) Unwrap() error { return b.error }
+
+// check says why a call must not be made. Each turn checks before every call and
+// charges after it, so turns side by side pass a cap by one call each at most.
+func (s *Service) check(ctx context.Context, scene Scene, m prompt.Model) error {
+	if scene.Permit != nil {
+		if err := scene.Permit(m.Name); err != nil {
+			return Barred{err}
 		}
 	}
-	if name, isToken := strings.CutPrefix(c.Identity, "token:"); isToken {
-		return []Allowance{own, {budgets.Tokens[name], store.UsageKey{Identity: c.Identity}}}
+	if err := s.options.Meter.Check(ctx, scene.Caller, m.Settings.Priced); err != nil {
+		return Barred{err}
 	}
-	return []Allowance{own}
+	return s.checkTokens(ctx, scene.Caller)
 }
 
-func (s *Service) checkBudget(ctx context.Context, c toolcenter.Caller) error {
-	for _, a := range Allowances(s.options.Budgets(), c) {
+func (s *Service) checkTokens(ctx context.Context, c toolcenter.Caller) error {
+	for _, a := range spending.Allowances(s.options.Budgets(), c) {
 		if a.DailyTokens == 0 {
 			continue
 		}
-		today, err := s.options.Ledger.Usage(ctx, store.UsageQuery{UsageKey: a.key, Days: 1, By: "day"})
+		today, err := s.options.Ledger.Usage(ctx, store.UsageQuery{UsageKey: a.Key, Days: 1, By: "day"})
 		if err != nil {
 			return err
 		}
@@ -61,15 +61,41 @@ func (s *Service) checkBudget(ctx context.Context, c toolcenter.Caller) error {
 	return nil
 }
 
-func (g *Generator) charge(c toolcenter.Caller, modelName string, u sessions.Usage) {
+func (g *Generator) charge(ctx context.Context, c toolcenter.Caller, m prompt.Model, u sessions.Usage, bill model.Bill) {
 	spend := store.Spend{Input: u.Input, Output: u.Output, Cached: u.Cached}
+	spend.Cost, spend.Unpriced = g.price(m, u, bill)
 	if g.Spent == 0 {
 		spend.Turns = 1
 	}
 	g.Spent += u.Input + u.Output - u.Cached
 	options := g.service.options
-	options.Ledger.AddUsage(store.UsageKey{Person: c.Person, Identity: c.Identity, Conversation: c.Conversation, Model: modelName}, spend)
+	options.Ledger.AddUsage(store.UsageKey{Person: c.Person, Identity: c.Identity, Conversation: c.Conversation, Model: m.Name}, spend)
 	if options.Spent != nil {
-		options.Spent(modelName, u)
+		options.Spent(m.Name, u)
 	}
+	options.Meter.Charged(ctx, m.Name, spend)
+}
+
+// price returns a call's cost, or else its tokens as unpriced. A figure that covers
+// earlier calls too comes less what they were charged.
+func (g *Generator) price(m prompt.Model, u sessions.Usage, bill model.Bill) (cost money.Amount, unpriced int) {
+	var earlier store.Spend
+	if bill.Continued {
+		earlier = g.unsettled[m.Name]
+	}
+	if bill.Stated {
+		delete(g.unsettled, m.Name)
+		return money.FromDollars(bill.Dollars) - earlier.Cost, -earlier.Unpriced
+	}
+	rates, known := m.Settings.Rates()
+	if !known && bill.Model != "" {
+		rates, known = money.Listed(bill.Model)
+	}
+	if known {
+		cost = rates.Cost(money.Use{Input: u.Input, CacheRead: u.Cached, CacheWrite: bill.CacheWrites, Output: u.Output})
+	} else {
+		unpriced = u.Input + u.Output
+	}
+	g.unsettled[m.Name] = store.Spend{Cost: earlier.Cost + cost, Unpriced: earlier.Unpriced + unpriced}
+	return cost, unpriced
 }

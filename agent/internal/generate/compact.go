@@ -98,7 +98,7 @@ func (g *Generator) compact(ctx context.Context, scene Scene, m prompt.Model, c 
 	switch {
 	case ctx.Err() != nil:
 		return false, context.Cause(ctx)
-	case errors.As(err, new(OverBudget)): // which is no reason to lose history
+	case errors.As(err, new(OverBudget)), errors.As(err, new(Barred)): // which is no reason to lose history
 		return false, err
 	case err != nil && c.trigger == afterRefusal && !isRefusal(err): // nor is an outage
 		return false, nil

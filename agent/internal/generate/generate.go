@@ -14,6 +14,8 @@ import (
 	"github.com/parley/parley/agent/internal/prompt"
 	"github.com/parley/parley/agent/model"
 	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/spending"
+	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
 )
@@ -21,6 +23,7 @@ import (
 // Options are a [Service]'s parts.
 type Options struct {
 	Ledger Ledger
+	Meter  *spending.Meter
 	// Budgets returns those now in force.
 	Budgets func() config.Budgets
 	// Spent and Called, if set, hear what each call used and how it ended.
@@ -48,11 +51,14 @@ type Generator struct {
 	// By model: the failed attempts for this message, and how plain a prompt it has needed.
 	failures map[string]int
 	fidelity map[string]prompt.Fidelity
+	// unsettled is what was charged for calls that the provider may yet state one figure for.
+	unsettled map[string]store.Spend
 }
 
 // ForTurn returns a generator for a new turn.
 func (s *Service) ForTurn(logger *slog.Logger) *Generator {
-	return &Generator{service: s, logger: logger, failures: map[string]int{}, fidelity: map[string]prompt.Fidelity{}}
+	return &Generator{service: s, logger: logger, failures: map[string]int{}, fidelity: map[string]prompt.Fidelity{},
+		unsettled: map[string]store.Spend{}}
 }
 
 // Log is what shortening a history needs of it.
@@ -68,6 +74,8 @@ type Scene struct {
 	// Models are in order of preference.
 	Models    []prompt.Model
 	Providers map[string]model.Provider
+	// Permit, if set, says why a model must not be called at this moment.
+	Permit func(model string) error
 	// Input returns what a prompt is made from at this moment, but for its model and fidelity.
 	Input func() prompt.Input
 	Log   Log

@@ -91,7 +91,7 @@ func (p *provider) attempt(ctx context.Context, req model.Request, limit int, on
 	reply := wire.Message{OnText: onText}
 	header := http.Header{"X-Api-Key": {p.options.APIKey}, "Anthropic-Version": {"2023-06-01"}}
 	if err := wire.Post(ctx, p.options, "/v1/messages", header, body, tools, reply.Add); err != nil {
-		return model.Response{}, err
+		return reply.Unfinished(), err
 	}
 	return reply.Response()
 }

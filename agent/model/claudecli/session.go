@@ -55,6 +55,8 @@ type line struct {
 	Errors        []string
 	Reason        string `json:"terminal_reason"`
 	Status        int    `json:"api_error_status"`
+	// Cost is that of the whole run.
+	Cost json.RawMessage `json:"total_cost_usd"`
 }
 
 func denied(format string, args ...any) error {
@@ -180,6 +182,7 @@ func (s *session) close() {
 // step follows the command until it calls a tool or ends.
 func (s *session) step(ctx context.Context, stall time.Duration, onText func(string)) (resp model.Response, err error) {
 	s.steps++
+	resp.Bill.Continued = s.steps > 1
 	said := "" // in earlier messages of this step
 	message := &wire.Message{}
 	message.OnText = func(soFar string) { onText(said + soFar) }
@@ -191,6 +194,8 @@ func (s *session) step(ctx context.Context, stall time.Duration, onText func(str
 		resp.Cut = message.Cut()
 		resp.Filtered = message.Filtered()
 		resp.Usage = sessions.Usage{Input: resp.Usage.Input + u.Input, Output: resp.Usage.Output + u.Output, Cached: resp.Usage.Cached + u.Cached}
+		resp.Bill.CacheWrites += message.Bill().CacheWrites
+		resp.Bill.Model = cmp.Or(message.Model(), resp.Bill.Model)
 		return resp
 	}
 	silence := time.NewTimer(stall)
@@ -222,6 +227,8 @@ func (s *session) step(ctx context.Context, stall time.Duration, onText func(str
 			}
 			if err := l.check(message); err != nil || l.Type == "result" {
 				s.pending = nil
+				resp.Bill.Dollars, _ = wire.Figure(l.Cost)
+				resp.Bill.Stated = resp.Bill.Dollars > 0 // zero is also what it says when it does not know
 				return finish(l.Result), err
 			}
 			if stray := s.strayCalls(message); len(stray) > 0 {

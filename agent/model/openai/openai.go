@@ -73,7 +73,7 @@ func (p *provider) Generate(ctx context.Context, req model.Request, onText func(
 		}
 		refusal, ok := errors.AsType[*model.Error](err)
 		if !ok || refusal.Failure != model.Refused && refusal.Failure != model.Denied {
-			return model.Response{Usage: r.usage}, err
+			return model.Response{Usage: r.usage, Bill: r.bill}, err
 		}
 		mustReason := body.ReasoningEffort != "" && says(refusal, "reasoning_effort", "reasoning.effort", "reasoning effort")
 		if !triedResponses && (mustReason || p.pointsToResponses(refusal)) {
@@ -91,7 +91,7 @@ func (p *provider) Generate(ctx context.Context, req model.Request, onText func(
 		}
 		learnt := quirkNamedBy(refusal) &^ quirks
 		if learnt == 0 {
-			return model.Response{Usage: r.usage}, err
+			return model.Response{Usage: r.usage, Bill: r.bill}, err
 		}
 		p.quirks.Or(learnt)
 	}

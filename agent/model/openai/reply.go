@@ -25,8 +25,10 @@ type chunk struct {
 		Total      int `json:"total_tokens"`
 		CacheHit   int `json:"prompt_cache_hit_tokens"`
 		Details    struct {
-			Cached int `json:"cached_tokens"`
+			Cached  int `json:"cached_tokens"`
+			Written int `json:"cache_write_tokens"`
 		} `json:"prompt_tokens_details"`
+		wire.Charges
 	} `json:"usage"`
 }
 
@@ -52,6 +54,7 @@ type reply struct {
 	details            []detail
 	calls              []*partialCall
 	usage              sessions.Usage
+	bill               model.Bill
 	finish             string
 	done               bool
 }
@@ -84,6 +87,7 @@ func (r *reply) add(data []byte) error {
 	}
 	if u := c.Usage; u != nil && u.Prompt+u.Completion > 0 {
 		r.usage = wire.Billed(u.Prompt, u.Completion, u.Total, max(u.CacheHit, u.Details.Cached))
+		r.bill = u.Bill(u.Details.Written)
 	}
 	r.keepsBareReasoning = r.keepsBareReasoning || c.Fingerprint == "fp_ollama"
 	if len(c.Choices) == 0 {
@@ -231,7 +235,7 @@ func (r *reply) callFor(index, id, name, arguments string) *partialCall {
 }
 
 func (r *reply) response() (model.Response, error) {
-	resp := model.Response{Usage: r.usage}
+	resp := model.Response{Usage: r.usage, Bill: r.bill}
 	if !r.done && r.finish == "" {
 		return resp, wire.ErrCutOff
 	}

@@ -2,6 +2,7 @@ package openai
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/parley/parley/agent/model"
 	"github.com/parley/parley/agent/model/internal/wire"
+	"github.com/parley/parley/internal/base/money"
 	"github.com/parley/parley/internal/transport/outbound"
 )
 
@@ -62,12 +64,32 @@ func transcribe(ctx context.Context, o model.Options, name string, audio []byte)
 		return "", errors.New("the transcription service failed: " + outbound.Explain(err))
 	}
 	defer resp.Body.Close()
-	var reply struct{ Text string }
+	var reply transcript
 	if resp.StatusCode != http.StatusOK || json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&reply) != nil {
 		return "", statusError(resp.Status)
 	}
+	money.Report(ctx, reply.use(audio))
 	if strings.TrimSpace(reply.Text) == "" {
 		return "", errors.New("no words could be heard in it")
 	}
 	return reply.Text, nil
+}
+
+type transcript struct {
+	Text  string
+	Usage json.RawMessage
+}
+
+// use estimates what the service does not say: the length from the size of a
+// voice message, and the tokens from the length and the text.
+func (t transcript) use(audio []byte) money.Use {
+	const bytesPerSecond, tokensPerSecond = 4000, 17
+	var said struct {
+		Input   int     `json:"input_tokens"`
+		Output  int     `json:"output_tokens"`
+		Seconds float64 `json:"seconds"`
+	}
+	_ = json.Unmarshal(t.Usage, &said) // not every service has it
+	seconds := cmp.Or(said.Seconds, float64(len(audio))/bytesPerSecond)
+	return money.Use{Input: cmp.Or(said.Input, int(seconds*tokensPerSecond)), Output: cmp.Or(said.Output, len(t.Text)/4), Seconds: seconds}
 }

@@ -20,8 +20,10 @@ type response struct {
 		Output  int `json:"output_tokens"`
 		Total   int `json:"total_tokens"`
 		Details struct {
-			Cached int `json:"cached_tokens"`
+			Cached  int `json:"cached_tokens"`
+			Written int `json:"cache_write_tokens"`
 		} `json:"input_tokens_details"`
+		wire.Charges
 	}
 }
 
@@ -62,13 +64,14 @@ func (r *reply) add(data []byte) error {
 	return nil
 }
 
-func (r *reply) usage() sessions.Usage {
+// used returns a response that has only what the reply has cost.
+func (r *reply) used() model.Response {
 	u := r.final.Usage
-	return wire.Billed(u.Input, u.Output, u.Total, u.Details.Cached)
+	return model.Response{Usage: wire.Billed(u.Input, u.Output, u.Total, u.Details.Cached), Bill: u.Bill(u.Details.Written)}
 }
 
 func (r *reply) response() (model.Response, error) {
-	resp := model.Response{Usage: r.usage()}
+	resp := r.used()
 	if r.final.Status != "completed" && r.final.Status != "incomplete" {
 		return resp, wire.ErrCutOff
 	}

@@ -99,7 +99,7 @@ func (p *provider) Generate(ctx context.Context, req model.Request, onText func(
 		return p.Generate(ctx, req, onText)
 	}
 	if err != nil {
-		return model.Response{Usage: r.usage()}, err
+		return r.used(), err
 	}
 	return r.response()
 }

@@ -37,6 +37,8 @@ var help = map[string]string{
 	"parley_turns_running":         "Turns in progress.",
 	"parley_queue_depth":           "Messages that wait for their turn.",
 	"parley_tokens_total":          "Tokens that models used; input includes cached.",
+	"parley_cost_dollars_total":    "What models, embeddings and transcription cost, in US dollars.",
+	"parley_unpriced_tokens_total": "Tokens whose cost is not known.",
 	"parley_tool_calls_total":      "Tool calls; those of all MCP servers count as mcp.",
 	"parley_connector_up":          "1 if the connector can receive.",
 	"parley_outbox_stuck_replies":  "Replies that a bot has not been able to send.",
@@ -80,6 +82,13 @@ func (m *Metrics) Tokens(model string, u sessions.Usage) {
 	m.add(u.Input, "parley_tokens_total", `kind="input"`, model)
 	m.add(u.Output, "parley_tokens_total", `kind="output"`, model)
 	m.add(u.Cached, "parley_tokens_total", `kind="cached"`, model)
+}
+
+// Cost counts a charge. A counter cannot fall, so a correction downwards is left out.
+func (m *Metrics) Cost(model string, dollars float64, unpricedTokens int) {
+	model = label("model", model)
+	m.counted.GetOrCreateFloatCounter(series("parley_cost_dollars_total", model)).Add(max(dollars, 0))
+	m.add(unpricedTokens, "parley_unpriced_tokens_total", model)
 }
 
 // Call counts a tool call. Names that others can make up are not kept.

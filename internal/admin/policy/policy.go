@@ -68,12 +68,14 @@ func toolPatterns(typed, builtin []string) []string {
 	return slices.Compact(patterns)
 }
 
-// Idle lists the parts of the policy and the budgets that can match nothing.
+// Idle lists the parts of the policy, the budgets and the entitlements that can match nothing, and what cost caps cannot count.
 func (p Policy) Idle(ctx context.Context) (problems []string) {
 	c := p.Config.Load()
 	budgets := c.Agent.Budgets
-	if len(c.Tools.Policy)+len(budgets.People)+len(budgets.Tokens) == 0 {
-		return nil
+	problems = c.Agent.Unpriced()
+	entitled := entitledPeople(c.Agent)
+	if len(c.Tools.Policy)+len(budgets.People)+len(budgets.Tokens)+len(entitled) == 0 {
+		return append(problems, unusableAssistants(c.Agent)...)
 	}
 	unmatched, err := p.People.Unmatched(ctx)
 	if err != nil {
@@ -101,7 +103,10 @@ func (p Policy) Idle(ctx context.Context) (problems []string) {
 	}
 	checkPeople("agent.json: budgets.people", "", slices.Sorted(maps.Keys(budgets.People)))
 	checkPeople("agent.json: budgets.tokens", "token:", slices.Sorted(maps.Keys(budgets.Tokens)))
-	return problems
+	for _, where := range slices.Sorted(maps.Keys(entitled)) {
+		checkPeople(where, "", entitled[where])
+	}
+	return append(problems, unusableAssistants(c.Agent)...)
 }
 
 // shadows reports whether a rule matches every call that a later one does.

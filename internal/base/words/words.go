@@ -77,7 +77,7 @@ var (
 	UsageToday        = Phrase{"Your tokens today (UTC)", "你今天（UTC）的 token 用量"}
 	UsageMonth        = Phrase{"Your tokens in 30 days", "你近 30 天的 token 用量"}
 	UsageConversation = Phrase{"This conversation in 30 days", "此对话近 30 天的用量"}
-	UsageLine         = Phrase{"- %s: %d in (%d cached), %d out", "- %s：输入 %d（缓存 %d），输出 %d"}
+	UsageLine         = Phrase{"- %s: %d in (%d cached), %d out, %s", "- %s：输入 %d（缓存 %d），输出 %d，%s"}
 	UsageNone         = Phrase{"- none", "- 无"}
 	UsageBudget       = Phrase{"Your daily budget is %d tokens.", "你的每日额度为 %d token。"}
 
@@ -90,7 +90,7 @@ var (
 	HelpCompact   = Phrase{"Summarise older messages", "压缩较早的消息"}
 	HelpModel     = Phrase{"Show or switch the model", "查看或切换模型"}
 	HelpAssistant = Phrase{"Show or switch the assistant", "查看或切换助手"}
-	HelpUsage     = Phrase{"Show token usage", "查看 token 用量"}
+	HelpUsage     = Phrase{"Show token usage and cost", "查看 token 用量和费用"}
 	HelpApprove   = Phrase{"Agree to a request: /approve ID", "同意请求：/approve ID"}
 	HelpDeny      = Phrase{"Refuse a request: /deny ID", "拒绝请求：/deny ID"}
 )

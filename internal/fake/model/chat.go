@@ -125,6 +125,6 @@ func writeChat(s *stream) {
 		finish = "content_filter"
 	}
 	s.send(object{"choices": []object{{"index": 0, "delta": object{}, "finish_reason": finish}}})
-	s.send(object{"choices": []object{}, "usage": object{"prompt_tokens": s.input, "completion_tokens": outputTokens, "total_tokens": s.input + outputTokens + s.Thought}})
+	s.send(object{"choices": []object{}, "usage": s.usage(object{"prompt_tokens": s.input, "completion_tokens": outputTokens, "total_tokens": s.input + outputTokens + s.Thought})})
 	fmt.Fprint(s.w, "data: [DONE]\n\n")
 }

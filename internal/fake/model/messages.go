@@ -101,6 +101,6 @@ func writeMessages(s *stream) {
 	} else if s.Filtered {
 		stop = "refusal"
 	}
-	s.send(object{"type": "message_delta", "delta": object{"stop_reason": cmp.Or(stop, "end_turn")}, "usage": object{"output_tokens": outputTokens + s.Thought}})
+	s.send(object{"type": "message_delta", "delta": object{"stop_reason": cmp.Or(stop, "end_turn")}, "usage": s.usage(object{"output_tokens": outputTokens + s.Thought})})
 	s.send(object{"type": "message_stop"})
 }

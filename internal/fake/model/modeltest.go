@@ -106,6 +106,13 @@ type Reply struct {
 	BreakOff bool
 	// InputTokens is the usage to report, in place of a quarter of the request's bytes.
 	InputTokens int
+	// MoreUsage holds a vendor's further fields of the usage, such as a cost.
+	MoreUsage object
+}
+
+func (r Reply) usage(common object) object {
+	maps.Copy(common, r.MoreUsage)
+	return common
 }
 
 var toolLine = regexp.MustCompile(`(?m)^([A-Za-z][\w-]*) (\{.*\})$`)

@@ -83,7 +83,7 @@ func writeResponses(s *stream) {
 		s.send(object{"type": "response.function_call_arguments.delta", "delta": c.Arguments})
 		done(object{"type": "function_call", "id": "fc_" + c.ID, "call_id": c.ID, "name": c.Name, "arguments": c.Arguments})
 	}
-	response := object{"status": "completed", "output": output, "usage": object{"input_tokens": s.input, "output_tokens": outputTokens, "total_tokens": s.input + outputTokens + s.Thought}}
+	response := object{"status": "completed", "output": output, "usage": s.usage(object{"input_tokens": s.input, "output_tokens": outputTokens, "total_tokens": s.input + outputTokens + s.Thought})}
 	if s.Cut {
 		response["status"], response["incomplete_details"] = "incomplete", object{"reason": "max_output_tokens"}
 	} else if s.Filtered {

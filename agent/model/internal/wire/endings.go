@@ -1,7 +1,9 @@
 package wire
 
 import (
+	"encoding/json"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/parley/parley/agent/model"
@@ -40,7 +42,7 @@ func endingOf(reason string) ending {
 // End completes a response with the provider's reason for stopping. A reply
 // that left nothing to show is an error, which keeps the usage.
 func End(resp model.Response, reason string) (model.Response, error) {
-	failed := model.Response{Usage: resp.Usage}
+	failed := model.Response{Usage: resp.Usage, Bill: resp.Bill}
 	silent := strings.TrimSpace(resp.Content.Text()) == ""
 	switch endingOf(reason) {
 	case brokenOff:
@@ -67,4 +69,42 @@ func End(resp model.Response, reason string) (model.Response, error) {
 // output's count, but not out of the total.
 func Billed(input, output, total, cached int) sessions.Usage {
 	return sessions.Usage{Input: input, Output: max(output, total-input), Cached: cached}
+}
+
+// Charges are the fields of a reply's usage in which OpenRouter and xAI state its
+// cost. They are read late, so that a gateway's other use of a name spoils no reply.
+type Charges struct {
+	Cost      json.RawMessage `json:"cost"`
+	Ticks     json.RawMessage `json:"cost_in_usd_ticks"`
+	OwnKey    json.RawMessage `json:"is_byok"`
+	Breakdown json.RawMessage `json:"cost_details"`
+}
+
+// Bill returns what the charges say.
+func (c Charges) Bill(cacheWrites int) model.Bill {
+	const ticksPerDollar = 1e10
+	bill := model.Bill{CacheWrites: cacheWrites}
+	if ticks, ok := Figure(c.Ticks); ok {
+		bill.Dollars, bill.Stated = ticks/ticksPerDollar, true
+		return bill
+	}
+	bill.Dollars, bill.Stated = Figure(c.Cost)
+	if string(c.OwnKey) == "true" { // the cost is only the router's fee, and the vendor bills the rest
+		var breakdown struct {
+			Upstream json.RawMessage `json:"upstream_inference_cost"`
+		}
+		_ = json.Unmarshal(c.Breakdown, &breakdown) // without it the cost is not stated
+		upstream, stated := Figure(breakdown.Upstream)
+		bill.Dollars, bill.Stated = bill.Dollars+upstream, stated
+	}
+	return bill
+}
+
+// Figure reads a number that could be a cost.
+func Figure(field json.RawMessage) (float64, bool) {
+	n, err := strconv.ParseFloat(string(field), 64)
+	if err != nil || n < 0 {
+		return 0, false
+	}
+	return n, true
 }

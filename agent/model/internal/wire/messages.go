@@ -55,6 +55,8 @@ type Message struct {
 	text       strings.Builder
 	blocks     []*partialBlock
 	usage      usage
+	charges    Charges
+	model      string
 	stopReason string
 	stopped    bool
 }
@@ -75,10 +77,16 @@ type usage struct {
 // Add takes one event, or a whole message from a service that does not stream.
 func (m *Message) Add(data []byte) error {
 	var e struct {
-		Type       string
-		Index      int
-		Message    struct{ Usage usage }
-		Usage      usage
+		Type    string
+		Index   int
+		Message struct {
+			Model string
+			Usage usage
+		}
+		Usage struct {
+			usage
+			Charges
+		}
 		Block      json.RawMessage   `json:"content_block"`
 		Content    []json.RawMessage `json:"content"`
 		StopReason string            `json:"stop_reason"`
@@ -93,11 +101,15 @@ func (m *Message) Add(data []byte) error {
 	}
 	// Counts are cumulative, and each event may leave some out.
 	u := &m.usage
-	v := cmp.Or(e.Usage, e.Message.Usage)
+	v := cmp.Or(e.Usage.usage, e.Message.Usage)
 	u.Input = cmp.Or(v.Input, u.Input)
 	u.Output = cmp.Or(v.Output, u.Output)
 	u.CacheRead = cmp.Or(v.CacheRead, u.CacheRead)
 	u.CacheWrite = cmp.Or(v.CacheWrite, u.CacheWrite)
+	if e.Usage.Bill(0).Stated {
+		m.charges = e.Usage.Charges
+	}
+	m.model = cmp.Or(e.Message.Model, m.model)
 	m.stopReason = cmp.Or(e.Delta.StopReason, e.StopReason, m.stopReason)
 	switch e.Type {
 	case "error":
@@ -165,9 +177,15 @@ func (m *Message) Usage() sessions.Usage {
 	return sessions.Usage{Input: u.Input + u.CacheRead + u.CacheWrite, Output: u.Output, Cached: u.CacheRead}
 }
 
+// Bill returns what has been said of the cost so far.
+func (m *Message) Bill() model.Bill { return m.charges.Bill(m.usage.CacheWrite) }
+
+// Model names the model that answers.
+func (m *Message) Model() string { return m.model }
+
 // Response returns the finished message.
 func (m *Message) Response() (model.Response, error) {
-	resp := model.Response{Usage: m.Usage()}
+	resp := model.Response{Usage: m.Usage(), Bill: m.Bill()}
 	if !m.Ended() {
 		return resp, ErrCutOff
 	}
@@ -187,4 +205,14 @@ func (m *Message) Response() (model.Response, error) {
 		}
 	}
 	return End(resp, m.stopReason)
+}
+
+// Unfinished returns what a message that broke off has used. Its output is counted
+// only at the end, so the text stands in for that.
+func (m *Message) Unfinished() model.Response {
+	resp := model.Response{Usage: m.Usage(), Bill: m.Bill()}
+	if resp.Usage.Input > 0 {
+		resp.Usage.Output = max(resp.Usage.Output, m.text.Len()/4)
+	}
+	return resp
 }
