@@ -3,10 +3,9 @@ package turns
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
-
-	"github.com/parley/parley/internal/transport/outbound"
 )
 
 // Each death of the process blames the messages that were running, by how clearly
@@ -56,7 +55,15 @@ func (q *Queue) Restored() {
 	if len(heads) == 1 {
 		heads[0].alone = true
 	}
+	// The prime suspect goes first, to be cleared or convicted by deaths in a row.
+	if suspects := slices.DeleteFunc(heads, func(e *Entry) bool { return !e.isSuspect() }); len(suspects) > 0 {
+		q.dock.seat <- struct{}{}
+		q.dock.prime = slices.MaxFunc(suspects, func(a, b *Entry) int { return a.blame - b.blame })
+		q.dock.prime.sit()
+	}
 }
+
+func (e *Entry) isSuspect() bool { return e.blame >= suspectBlame && e.blame < guiltyBlame }
 
 // Resume goes on with every conversation, beside new traffic.
 func (q *Queue) Resume() {
@@ -83,6 +90,8 @@ func (q *Queue) repair(c *conversation) {
 // A dock seats one suspect at a time.
 type dock struct {
 	seat chan struct{}
+	// prime has the seat from the start.
+	prime *Entry
 	// last is the suspect that sat there last. It is guarded by seat.
 	last *Entry
 	// solitary is a suspect beside which no turn has started. It is guarded by Queue.mu.
@@ -91,12 +100,10 @@ type dock struct {
 
 // awaitTrial holds a suspect back until it can start by itself.
 func (e *Entry) awaitTrial(ctx context.Context) error {
-	if e.blame < suspectBlame || e.blame >= guiltyBlame {
+	dock := &e.queue.dock
+	if !e.isSuspect() || e == dock.prime {
 		return nil
 	}
-	dock := &e.queue.dock
-	// The prime suspect goes first, to be cleared or convicted by deaths in a row.
-	outbound.Sleep(ctx, time.Duration(guiltyBlame-e.blame)*2*time.Millisecond)
 	select {
 	case dock.seat <- struct{}{}:
 	default:
@@ -110,6 +117,13 @@ func (e *Entry) awaitTrial(ctx context.Context) error {
 	if dock.last != nil {
 		dock.last.lowerStake(sharedBlame)
 	}
+	e.sit()
+	return nil
+}
+
+// sit keeps the seat, which has been taken for the entry, until its turn ends or has been slow.
+func (e *Entry) sit() {
+	dock := &e.queue.dock
 	dock.last = e
 	free := sync.OnceFunc(func() { <-dock.seat })
 	timer := time.AfterFunc(trialTime, free)
@@ -117,7 +131,6 @@ func (e *Entry) awaitTrial(ctx context.Context) error {
 		timer.Stop()
 		free()
 	}
-	return nil
 }
 
 // excuse lifts the suspicion from a message while it waits, since a death then speaks for it.
@@ -158,7 +171,7 @@ func (e *Entry) Stake(ctx context.Context, begun bool) error {
 }
 
 func (e *Entry) weight() int {
-	suspect := e.blame >= suspectBlame
+	suspect := e.isSuspect()
 	switch {
 	case e.alone, suspect && e.queue.slots.Taken() == 1:
 		return soleBlame
