@@ -79,7 +79,7 @@ func (a *Agent) listTools(_ context.Context, c toolcenter.Caller, _ string) (str
 		if decision := a.options.Tools.Decide(c, tool); decision != toolcenter.Allow {
 			line += " (" + string(decision) + ")"
 		}
-		if n := perServer[tool.Server]; tool.Server != "" && n > mostListed {
+		if n := perServer[tool.Server]; tool.Server != "" && (n > mostListed || tool.Person != "" && c.Group) { // a person's own catalog is not for the group
 			line = "- " + words.ServerTools.In(c.Language, text.Code(tool.Server), n)
 		}
 		lines = append(lines, line)

@@ -58,6 +58,9 @@ func (c *Center) call(ctx context.Context, call Call, record *Record) Result {
 	settings := c.settings.Load()
 	e := c.find(call.Caller, call.Name)
 	if e == nil {
+		e = c.standIn(call.Caller, call.Name)
+	}
+	if e == nil {
 		record.Outcome = "unavailable"
 		return failure("There is no tool named %q here.", record.Tool)
 	}
@@ -75,6 +78,7 @@ func (c *Center) call(ctx context.Context, call Call, record *Record) Result {
 		record.Outcome = "invalid"
 		result := failure("%s was not run: %s\nIts input schema: %s", e.Name, text.Clip(err.Error(), 1000), e.Schema)
 		result.Load = []string{e.Name}
+		result.Personal = e.Person != ""
 		return result
 	}
 	record.Decision = settings.decide(call.Caller, e.Name, e.RiskFor(call.Input))

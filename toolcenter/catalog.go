@@ -149,6 +149,11 @@ func (c *Center) loadTool() Tool {
 func (c *Center) load(_ context.Context, call Call, in loadInput) (Result, error) {
 	var result Result
 	var lines []string
+	// Naming a person's own tool makes the result theirs.
+	mention := func(t *Tool, line string) {
+		lines = append(lines, line)
+		result.Personal = result.Personal || t.Person != ""
+	}
 	// Tool names have none of these characters, so one split serves a list and a string.
 	names := strings.FieldsFunc(string(in.Tools), func(r rune) bool { return strings.ContainsRune("[]\", \n\t\\，", r) })
 	names = slices.DeleteFunc(names, func(name string) bool { return name == "null" })
@@ -161,12 +166,12 @@ func (c *Center) load(_ context.Context, call Call, in loadInput) (Result, error
 	for _, name := range names {
 		if t, ok := c.Find(call.Caller, name); ok {
 			result.Load = append(result.Load, t.Name)
-			lines = append(lines, "Loaded "+t.Name+": "+t.Summary())
+			mention(t, "Loaded "+t.Name+": "+t.Summary())
 			continue
 		}
 		lines = append(lines, fmt.Sprintf("There is no tool named %q here.", text.Line(name, 128)))
 		for _, t := range c.search(call.Caller, name, 3) {
-			lines = append(lines, "  Similar: "+t.Name)
+			mention(t, "  Similar: "+t.Name)
 		}
 	}
 	room := queryBytes
@@ -174,9 +179,9 @@ func (c *Center) load(_ context.Context, call Call, in loadInput) (Result, error
 		room -= len(t.Schema)
 		if room >= 0 || i == 0 {
 			result.Load = append(result.Load, t.Name)
-			lines = append(lines, "Loaded "+t.Name+": "+t.Summary())
+			mention(t, "Loaded "+t.Name+": "+t.Summary())
 		} else {
-			lines = append(lines, "Found "+t.Name+" (load it by name): "+t.Summary())
+			mention(t, "Found "+t.Name+" (load it by name): "+t.Summary())
 		}
 	}
 	result.Text = cmp.Or(strings.Join(lines, "\n"), "No tool matches; try other words, in English too.")

@@ -63,9 +63,11 @@ type entry struct {
 	document func() document
 }
 
-// An index is an immutable view of the registry, by conversation ("" for all)
-// and sorted by name.
-type index map[string][]*entry
+// An index is an immutable view of the registry, by scope and sorted by name.
+type index map[scope][]*entry
+
+// A scope is whose tools are. The zero value is everyone's.
+type scope struct{ conversation, person string }
 
 // New returns a center whose only tool is load_tools.
 func New(o Options) *Center {
@@ -109,12 +111,13 @@ func (c *Center) Set(source string, tools ...Tool) {
 	next := index{}
 	for _, name := range slices.Sorted(maps.Keys(c.sources)) {
 		for _, e := range c.sources[name] {
-			next[e.Conversation] = append(next[e.Conversation], e)
+			whose := scope{e.Conversation, e.Person}
+			next[whose] = append(next[whose], e)
 		}
 	}
-	for scope, list := range next {
+	for whose, list := range next {
 		slices.SortStableFunc(list, func(a, b *entry) int { return cmp.Compare(a.Name, b.Name) })
-		next[scope] = slices.CompactFunc(list, func(a, b *entry) bool { return a.Name == b.Name })
+		next[whose] = slices.CompactFunc(list, func(a, b *entry) bool { return a.Name == b.Name })
 	}
 	c.index.Store(&next)
 	c.announceLocked()
@@ -156,18 +159,21 @@ func everyName(string) bool { return true }
 func (c *Center) each(caller Caller, wanted func(name string) bool, visit func(*entry)) {
 	idx := *c.index.Load()
 	settings := c.settings.Load()
-	for _, e := range idx[""] {
+	everyones := idx[scope{}]
+	for _, e := range everyones {
 		if wanted(e.Name) && settings.shows(caller, &e.Tool) {
 			visit(e)
 		}
 	}
-	if caller.Conversation == "" {
-		return
-	}
-	for _, e := range idx[caller.Conversation] {
-		_, shadows := slices.BinarySearchFunc(idx[""], e.Name, func(global *entry, name string) int { return cmp.Compare(global.Name, name) })
-		if !shadows && wanted(e.Name) && settings.shows(caller, &e.Tool) {
-			visit(e)
+	for _, whose := range []scope{{person: caller.Person}, {conversation: caller.Conversation}} {
+		if whose == (scope{}) {
+			continue
+		}
+		for _, e := range idx[whose] {
+			_, shadows := slices.BinarySearchFunc(everyones, e.Name, func(global *entry, name string) int { return cmp.Compare(global.Name, name) })
+			if !shadows && wanted(e.Name) && settings.shows(caller, &e.Tool) {
+				visit(e)
+			}
 		}
 	}
 }
@@ -213,6 +219,15 @@ func (c *Center) find(caller Caller, name string) *entry {
 		return loose[0]
 	}
 	return exact
+}
+
+func (c *Center) standIn(caller Caller, name string) (found *entry) {
+	c.each(caller, everyName, func(e *entry) {
+		if e.StandsFor != "" && strings.HasPrefix(name, e.StandsFor) {
+			found = e
+		}
+	})
+	return found
 }
 
 func looseName(name string) string { return strings.Replace(name, "__", "_", 1) }

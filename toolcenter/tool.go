@@ -54,13 +54,16 @@ type Tool struct {
 	// Instructions are what that server says about using its tools. The model
 	// has them for as long as it has the schema of one.
 	Instructions string
+	// StandsFor, if set, is how the names start of tools that are not known yet. It gets their calls.
+	StandsFor string
 	// Timeout, if set, replaces the default.
 	Timeout time.Duration
 
-	// Channels, Conversation and Offered narrow who sees the tool, if set.
+	// Channels, Conversation, Person and Offered narrow who sees the tool, if set.
 	// Offered must not block.
 	Channels     []string
 	Conversation string
+	Person       string
 	Offered      func(Caller) bool
 	// RiskOf, if set, replaces Risk. It gets one call's valid input, or nil to
 	// decide whether the tool is listed.

@@ -49,7 +49,7 @@ func rootCommand() *cobra.Command {
 	root.PersistentFlags().StringVar(&c.data, "data", "", "data directory (default $PARLEY_DATA, ./data in a checkout, or ~/.parley)")
 	root.AddCommand(c.serveCommand(false), c.askCommand(), c.chatCommand(), c.promptCommand(), c.sendCommand(), c.statusCommand(), c.tokenCommand(), c.pairCommand(),
 		c.setupCommand(), c.doctorCommand(), c.consoleCommand(), c.backupCommand(), c.restoreCommand(),
-		c.mcpCommand(), c.skillsCommand(), c.memoryCommand(), c.schedulesCommand(), c.forgetCommand(), c.exportCommand(), c.retentionCommand(),
+		c.mcpCommand(), c.secretCommand(), c.skillsCommand(), c.memoryCommand(), c.schedulesCommand(), c.forgetCommand(), c.exportCommand(), c.retentionCommand(),
 		c.sessionsCommand(), c.approvalsCommand(), c.auditCommand(), c.usageCommand(), versionCommand())
 	return root
 }

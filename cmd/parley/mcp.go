@@ -28,7 +28,11 @@ func (c *cli) mcpCommand() *cobra.Command {
 		problem, err := admin.ServersProblem.Call(ctx, client, control.None{})
 		if err == nil && (problem == "" || len(servers) > 0) { // those of the last good file are still in use
 			err = printList(servers, asJSON, "NAME STATE TOOLS TARGET PROBLEM", func(s mcpclient.Status) []string {
-				return []string{s.Name, s.State, strconv.Itoa(s.ToolCount), s.Target, s.Error}
+				tools := strconv.Itoa(s.ToolCount)
+				if s.PerPerson {
+					tools = "per person"
+				}
+				return []string{s.Name, s.State, tools, s.Target, s.Error}
 			})
 		}
 		if problem != "" {

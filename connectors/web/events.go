@@ -22,7 +22,7 @@ const (
 
 var (
 	// everyonesTopics say only that a table has changed, and not whose row.
-	everyonesTopics = []string{"notes", "jobs", "usage", store.TopicErased}
+	everyonesTopics = []string{"notes", "sealed", "jobs", "usage", store.TopicErased}
 	// accessTopics are those after which a visit may have ended.
 	accessTopics = []string{"tokens", "visits", "identities", "blocks", "config"}
 )

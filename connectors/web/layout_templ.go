@@ -27,7 +27,7 @@ type menuItem struct{ path, label string }
 
 func everyonesMenu(ctx context.Context) []menuItem {
 	return []menuItem{{"/chat", t(ctx, "Chat", "聊天")}, {"/notes", t(ctx, "Notes", "记忆")},
-		{"/schedules", t(ctx, "Schedules", "定时任务")}, {"/usage", t(ctx, "Usage", "用量")}}
+		{"/schedules", t(ctx, "Schedules", "定时任务")}, {"/accounts", t(ctx, "Accounts", "账号")}, {"/usage", t(ctx, "Usage", "用量")}}
 }
 
 func ownersMenu(ctx context.Context) []menuItem {

@@ -112,6 +112,7 @@ func (c *Console) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /static/", http.FileServerFS(static))
 	mux.Handle("GET "+config.FeishuCallbackPath, c.options.FeishuCallback)
+	mux.HandleFunc("GET "+config.MCPCallbackPath, c.accountCallback)
 	if c.options.Hooks != nil {
 		mux.Handle("POST /hooks/{name}", c.options.Hooks)
 	}
@@ -130,6 +131,7 @@ func (c *Console) routes() http.Handler {
 		"GET /join": c.joinPage, "POST /join": c.changeJoin,
 		"GET /notes": c.notesPage, "POST /notes": c.deleteNote,
 		"GET /schedules": c.schedulesPage, "POST /schedules": c.changeSchedule,
+		"GET /accounts": c.accountsPage, "POST /accounts": c.changeAccount,
 		"GET /usage": c.usagePage,
 	} {
 		mux.Handle(pattern, c.signedIn(false, h))

@@ -274,7 +274,11 @@ func (c checkup) checkServers() {
 		if err == nil && status.Error != "" {
 			err = errors.New(strings.TrimSpace(status.Error + "\n" + text.Tail(status.Stderr, 500)))
 		}
-		c.judge("MCP server "+listed.Name, text.Count(status.ToolCount, "tool"), err,
+		detail := text.Count(status.ToolCount, "tool")
+		if status.PerPerson {
+			detail = "it uses each person's own account, so its tools were not read"
+		}
+		c.judge("MCP server "+listed.Name, detail, err,
 			fmt.Sprintf("Mend that, or its entry in mcp.json, and try it with: parley mcp test %q", listed.Name))
 	}
 }

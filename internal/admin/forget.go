@@ -87,6 +87,13 @@ func (e Eraser) forget(ctx context.Context, ref string) (f Forgotten, err error)
 	if err := e.Agent.StopTasks(ctx, func(c toolcenter.Caller) bool { return c.Person == f.Person }); err != nil {
 		return f, err
 	}
+	who, err := e.People.Resolve(ctx, toolcenter.Caller{Identity: identities[0].Identity, Scheduled: true})
+	if err != nil {
+		return f, err
+	}
+	if err := e.Servers.ForgetPerson(ctx, f.Person, who.Aliases); err != nil {
+		return f, err
+	}
 	err = e.Scheduler.Exclusive(func() (err error) {
 		f.Erased, err = e.Store.ErasePerson(ctx, f.Person)
 		return err

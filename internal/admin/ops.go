@@ -57,6 +57,7 @@ type Operations struct {
 	Notes     Notes
 	Skills    Skills
 	Servers   Servers
+	Secrets   Secrets
 	Setup     Setup
 	Doctor    Doctor
 	Disk      Disk
@@ -105,6 +106,7 @@ func (o Operations) Handler(asking *control.Gate) http.Handler {
 	ListSchedules.Handle(mux, o.Schedules.listSchedules)
 	RemoveSchedule.Handle(mux, withdrawing(o.Disk, o.Schedules.removeSchedule))
 	o.Servers.handle(mux)
+	o.Secrets.handle(mux, o.Disk)
 	o.Skills.handle(mux)
 	o.Setup.handle(mux)
 	return o.Accounts.asOperator(mux)

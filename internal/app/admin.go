@@ -47,6 +47,7 @@ func (a *App) openAdmin(monitor admin.Monitor) {
 		Schedules: admin.Schedules{Scheduler: a.scheduler, People: a.people},
 		Notes:     admin.Notes{Memory: a.host.Memory, People: a.people},
 		Servers:   servers,
+		Secrets:   admin.Secrets{Servers: a.servers, People: a.people},
 		Skills:    admin.Skills{Dir: a.path("skills"), Library: a.skills},
 		Setup:     setup,
 		Doctor: admin.Doctor{Dir: a.options.Dir, Config: a.config, Monitor: monitor, Policy: a.policy(), Prober: prober, Platforms: a.platforms,

@@ -12,6 +12,7 @@ import (
 	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/metrics"
 	"github.com/parley/parley/internal/base/durable"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/hooks"
 	"github.com/parley/parley/internal/host"
@@ -39,17 +40,17 @@ func (a *App) startPipeline(ctx context.Context) (err error) {
 	a.mcp = mcpserver.New(mcpserver.Options{Name: a.serverName(""), Tools: a.tools, People: people.Bearers{People: a.people},
 		Prepare: func(ctx context.Context, c toolcenter.Caller) { a.servers.Prepare(ctx, c) },
 		Limits:  func() config.Limits { return a.config.Load().Agent.Limits }})
+	a.host = &host.Host{Lifetime: a.ctx, Config: a.config, Store: a.store, People: a.people, Tools: a.tools, Hub: a.hub, Logger: a.logger}
 	if err := a.openServers(ctx); err != nil {
 		return err
 	}
-	a.host = &host.Host{Lifetime: a.ctx, Config: a.config, Store: a.store, People: a.people, Tools: a.tools, Hub: a.hub, Logger: a.logger}
 	a.platforms = platforms.Open(platforms.Options{Config: a.config.Load, Host: a.host, Store: a.store, Tools: a.tools,
 		Workspaces: a.workspaces, Box: &a.box, Redactor: &a.redactor, Logger: a.logger})
 	a.closers = append(a.closers, func() error { a.platforms.Close(); return nil })
 	if err := a.openAssistant(); err != nil {
 		return err
 	}
-	commands := slices.Concat([]agent.Command{a.access().PairCommand()}, a.host.Commands(), a.platforms.Commands())
+	commands := slices.Concat([]agent.Command{a.access().PairCommand(), {Name: "connect", Help: words.HelpConnect, Run: a.servers.Command}}, a.host.Commands(), a.platforms.Commands())
 	a.agent, err = agent.New(ctx, agent.Options{
 		Store: a.store, People: a.people, Chats: a.hub, Logs: a.history.Logs, Tools: a.tools, Workspaces: a.workspaces,
 		Logger: a.logger, Redact: a.redactor.Redact, Meter: a.meter(),

@@ -72,6 +72,7 @@ type Limits struct {
 	TurnTokens         int `json:"turnTokens" min:"1"`
 	ToolResultBytes    int `json:"toolResultBytes" min:"256"`
 	ToolsPerServer     int `json:"toolsPerServer" min:"1"`
+	PersonalProcesses  int `json:"personalProcesses" min:"1"`
 	LoadedTools        int `json:"loadedTools" min:"1" max:"100"`
 	CatalogBytes       int `json:"catalogBytes" min:"256"`
 	QuestionSeconds    int `json:"questionSeconds" min:"1"`
@@ -134,7 +135,7 @@ func (a *Agent) setDefaults(env Env) {
 	a.Limits = Limits{
 		MessageBytes: 1 << 20, RequestBytes: 4 << 20, JSONDepth: 100, SessionIDBytes: 256, AttachmentBytes: 20 << 20,
 		WaitingMessages: 100, WaitingBytes: 32 << 20, OutageSeconds: 1800, Steps: 40, RepeatedCalls: 3, TurnTokens: 2_000_000, ToolResultBytes: 32 << 10,
-		ToolsPerServer: 10_000, LoadedTools: 40, CatalogBytes: 3000, QuestionSeconds: 600, DrainSeconds: 20,
+		PersonalProcesses: 64, ToolsPerServer: 10_000, LoadedTools: 40, CatalogBytes: 3000, QuestionSeconds: 600, DrainSeconds: 20,
 		ScheduleSeconds: 300, SchedulesPerPerson: 50,
 	}
 	a.Budgets.Roles = map[string]Budget{"guest": {DailyTokens: 50_000, MessagesPerMinute: 10}}

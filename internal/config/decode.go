@@ -306,7 +306,7 @@ func (d *decoder) scalar(literal hujson.Literal, out reflect.Value, name string,
 			}
 			s = allowed[i]
 		}
-		if secret.IsName(strings.Trim(name, `"`)) {
+		if secret.IsName(strings.Trim(name, `"`)) && (!strings.Contains(s, personMark) || !secret.OnlyReferences(s)) {
 			d.secrets = append(d.secrets, s, strings.TrimPrefix(s, "Bearer "))
 		}
 		out.SetString(s)

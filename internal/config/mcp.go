@@ -43,6 +43,7 @@ type MCPServer struct {
 	// AlwaysLoad holds patterns; true in the file stands for all.
 	AlwaysLoad          []string `json:"alwaysLoad"`
 	IdentityHeaders     bool     `json:"identityHeaders"`
+	PerPerson           bool     `json:"perPerson"`
 	StartTimeoutSeconds int      `json:"startTimeoutSeconds" min:"1"`
 	TimeoutSeconds      int      `json:"timeoutSeconds" min:"1"`
 	IdleSeconds         int      `json:"idleSeconds" min:"1"`
@@ -108,6 +109,9 @@ func (s *MCPServer) check(unset []string) (string, error) {
 		s.Timeout /= 1000
 	}
 	s.TimeoutSeconds = cmp.Or(s.TimeoutSeconds, s.Timeout, 120)
+	if IsPersonal(*s) {
+		s.IdleSeconds = cmp.Or(s.IdleSeconds, 5*60)
+	}
 	s.StartTimeoutSeconds, s.IdleSeconds = cmp.Or(s.StartTimeoutSeconds, 120), cmp.Or(s.IdleSeconds, 30*60)
 	if slices.Equal(s.AlwaysLoad, []string{"true"}) {
 		s.AlwaysLoad = []string{"*"}
@@ -128,8 +132,10 @@ func (s *MCPServer) check(unset []string) (string, error) {
 	}
 	s.dialects = dialects{}
 	values := slices.Concat(s.Args, slices.Collect(maps.Values(s.Env)), slices.Collect(maps.Values(s.Headers)), []string{s.URL})
-	switch {
+	switch misuse := checkPersonal(*s); {
 	case !s.Enabled:
+	case misuse != nil:
+		return "", misuse
 	case len(unset) > 0:
 		return "", errors.New("a value is empty" + notSet(unset))
 	case slices.ContainsFunc(values, func(v string) bool { return strings.Contains(v, "${input:") }):

@@ -107,6 +107,7 @@ func (s *Store) MergePeople(ctx context.Context, into, from string) error {
 		t.exec(`UPDATE vacated SET owner = ? WHERE owner = ?`, into, from)
 		t.exec(`UPDATE OR REPLACE blocks SET person = ? WHERE person = ?`, into, from)
 		t.exec(`UPDATE OR IGNORE sealed SET owner = ? WHERE owner = ?`, into, from)
+		t.exec(`DELETE FROM sealed WHERE owner = ?1 AND ?1 != ?2`, from, into) // those that both had
 		t.exec(`UPDATE notes SET pinned = 1 WHERE scope = ? AND text IN (SELECT text FROM notes WHERE scope = ? AND pinned)`, into, from)
 		t.changeNotes(`UPDATE OR IGNORE notes SET scope = ? WHERE scope = ?`, into, from)
 		t.changeNotes(`DELETE FROM notes WHERE scope = ?1 AND ?1 != ?2`, from, into) // those that both had

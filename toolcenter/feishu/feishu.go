@@ -16,6 +16,7 @@ import (
 	"github.com/parley/parley/internal/base/secret"
 	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/grants"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/internal/transport/feishuapi"
 	"github.com/parley/parley/toolcenter"
@@ -54,37 +55,25 @@ type Options struct {
 
 // A Service holds people's grants and the consents they are being asked for.
 type Service struct {
-	options  Options
-	grants   store.Vault[grant]
-	consents store.Vault[consent]
-
-	ctx     context.Context
-	cancel  context.CancelFunc
-	waiting sync.WaitGroup
+	options Options
+	grants  *grants.Service[grant]
 	// newGrant wakes KeepAlive.
 	newGrant chan struct{}
 
-	// locks order what is done with one identity's grant and consent. Identities share them by hash.
-	locks [64]sync.Mutex
-	mu    sync.Mutex
-	polls map[string]context.CancelFunc // by identity
-	told  map[string]time.Time          // when the owners last heard of a missing scope
+	mu   sync.Mutex
+	told map[string]time.Time // when the owners last heard of a missing scope
 }
 
 // New returns a service that is waiting for no consent yet.
 func New(o Options) *Service {
-	s := &Service{options: o, polls: map[string]context.CancelFunc{}, told: map[string]time.Time{}, newGrant: make(chan struct{}, 1),
-		grants:   store.Vault[grant]{Store: o.Store, Box: o.Box, Kind: "feishu-grant"},
-		consents: store.Vault[consent]{Store: o.Store, Box: o.Box, Kind: "feishu-consent"}}
-	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s := &Service{options: o, told: map[string]time.Time{}, newGrant: make(chan struct{}, 1)}
+	s.grants = grants.New(grants.Options{GrantKind: "feishu-grant", ConsentKind: "feishu-consent", Host: o.Host, Store: o.Store, Box: o.Box, Redactor: o.Redactor, Logger: o.Logger},
+		grants.Flow[grant]{Poll: s.poll, Exchange: s.exchange, Accept: s.accept, Lead: lead, Granted: s.wakeKeepAlive})
 	return s
 }
 
 // Close stops waiting for consents. [Service.Resume] takes them up again.
-func (s *Service) Close() {
-	s.cancel()
-	s.waiting.Wait()
-}
+func (s *Service) Close() { s.grants.Close() }
 
 // A spec is what the manual says of a tool.
 type spec struct {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"hash/crc32"
 	"net/http"
 	"slices"
 	"strings"
@@ -12,7 +11,6 @@ import (
 
 	"golang.org/x/oauth2"
 
-	"github.com/parley/parley/internal/base/secret"
 	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/internal/transport/outbound"
@@ -46,12 +44,6 @@ func (g grant) lacks(scopes []string) []string {
 
 func keyOf(c toolcenter.Caller) store.VaultKey {
 	return store.VaultKey{Owner: c.Person, Name: c.Identity}
-}
-
-func (s *Service) lock(identity string) (unlock func()) {
-	mu := &s.locks[crc32.ChecksumIEEE([]byte(identity))%uint32(len(s.locks))]
-	mu.Lock()
-	return mu.Unlock
 }
 
 func (app App) oauth(scopes []string, device bool) *oauth2.Config {
@@ -103,51 +95,52 @@ func refusalOf(err error) (r oauthRefusal) {
 	return r
 }
 
-func (s *Service) loadGrant(ctx context.Context, c toolcenter.Caller) (grant, error) {
-	g, err := s.grants.Get(ctx, keyOf(c))
-	if errors.Is(err, store.ErrNotFound) || errors.Is(err, secret.ErrWrongKey) {
-		return grant{}, nil
-	}
-	return g, err
-}
-
-func (s *Service) saveGrant(c toolcenter.Caller, g grant) error {
-	if granted, _ := g.Token.Extra("scope").(string); granted != "" {
+// take puts a new token in the grant.
+func (g *grant) take(token *oauth2.Token) {
+	g.Token = token
+	if granted, _ := token.Extra("scope").(string); granted != "" {
 		g.Scopes = strings.Fields(granted)
 	}
-	seconds, _ := g.Token.Extra("refresh_token_expires_in").(float64)
+	seconds, _ := token.Extra("refresh_token_expires_in").(float64)
 	g.Issued = time.Now()
 	g.RefreshSeconds = int64(seconds)
-	s.options.Redactor.Add(g.Token.AccessToken, g.Token.RefreshToken)
-	return s.grants.Put(context.Background(), keyOf(c), g)
 }
 
 // accessToken returns the caller's token, refreshed if it has expired or is
 // the one just refused. The error is [lacking] if they must be asked.
-func (s *Service) accessToken(ctx context.Context, app App, c toolcenter.Caller, scopes []string, refused string) (string, error) {
-	defer s.lock(c.Identity)()
-	g, err := s.loadGrant(ctx, c)
-	switch {
-	case err != nil:
-		return "", err
-	case g.Token == nil || len(g.lacks(scopes)) > 0:
-		return "", lacking(scopes)
-	case g.Token.Valid() && g.Token.AccessToken != refused:
-		s.options.Redactor.Add(g.Token.AccessToken)
-		return g.Token.AccessToken, nil
-	case g.Token.RefreshToken == "":
-		return "", lacking(scopes)
+func (s *Service) accessToken(ctx context.Context, app App, c toolcenter.Caller, scopes []string, refused string) (token string, err error) {
+	err = s.grants.Update(ctx, keyOf(c), func(g *grant) (changed bool, err error) {
+		if g.Token == nil || len(g.lacks(scopes)) > 0 {
+			return false, lacking(scopes)
+		}
+		if !g.Token.Valid() || g.Token.AccessToken == refused {
+			changed, err = g.refresh(ctx, app, scopes)
+		}
+		if err == nil {
+			token = g.Token.AccessToken
+			s.options.Redactor.Add(token, g.Token.RefreshToken)
+		}
+		return changed, err
+	})
+	return token, err
+}
+
+func (g *grant) refresh(ctx context.Context, app App, scopes []string) (changed bool, err error) {
+	if g.Token.RefreshToken == "" {
+		return false, lacking(scopes)
 	}
 	// A refresh spends the token, so it is seen through even if the turn is stopped.
 	ctx = context.WithoutCancel(ctx)
-	g.Token, err = app.oauth(nil, g.Device).TokenSource(app.withClient(ctx), &oauth2.Token{RefreshToken: g.Token.RefreshToken}).Token()
+	token, err := app.oauth(nil, g.Device).TokenSource(app.withClient(ctx), &oauth2.Token{RefreshToken: g.Token.RefreshToken}).Token()
 	if err == nil {
-		return g.Token.AccessToken, s.saveGrant(c, g)
+		g.take(token)
+		return true, nil
 	}
 	if r := refusalOf(err); r.temporary || !slices.Contains(deadRefreshCodes, r.Code) && r.Name != "invalid_grant" {
-		return "", errors.New("the authorisation could not be renewed just now, and is kept; try again later (" + r.Description + ")")
+		return false, errors.New("the authorisation could not be renewed just now, and is kept; try again later (" + r.Description + ")")
 	}
-	return "", errors.Join(lacking(scopes), s.grants.Put(ctx, keyOf(c), grant{Scopes: g.Scopes}))
+	*g = grant{Scopes: g.Scopes}
+	return true, lacking(scopes)
 }
 
 // Command runs /auth, which shows the caller's grant, and "/auth revoke".
@@ -155,12 +148,10 @@ func (s *Service) Command(ctx context.Context, c toolcenter.Caller, args string)
 	if c.Channel != channel {
 		return words.AuthElsewhere.In(c.Language), nil
 	}
-	defer s.lock(c.Identity)()
 	if strings.EqualFold(args, "revoke") {
-		s.stopPolling(c.Identity)
-		return words.AuthRevoked.In(c.Language), errors.Join(s.grants.Delete(ctx, keyOf(c)), s.consents.Delete(ctx, keyOf(c)))
+		return words.AuthRevoked.In(c.Language), s.grants.Revoke(ctx, keyOf(c))
 	}
-	g, err := s.loadGrant(ctx, c)
+	g, err := s.grants.Get(ctx, keyOf(c))
 	if g.Token == nil {
 		return words.AuthNone.In(c.Language), err
 	}

@@ -38,6 +38,13 @@ func (s *Service) KeepAlive(ctx context.Context, scheduled func(context.Context)
 	}
 }
 
+func (s *Service) wakeKeepAlive() {
+	select {
+	case s.newGrant <- struct{}{}:
+	default:
+	}
+}
+
 // renewAgeing returns how long to wait, so that each grant has several tries in the second half of its life.
 func (s *Service) renewAgeing(ctx context.Context, scheduled func(context.Context) ([]toolcenter.Caller, error)) (time.Duration, error) {
 	wait := time.Hour

@@ -11,8 +11,8 @@ import (
 	"strings"
 )
 
-// An alias shows the SDK's handler an operator's own host under a public HTTPS
-// name. The handler refuses private addresses and plain HTTP, which is right
+// An alias shows the SDK's discovery an operator's own host under a public HTTPS
+// name. The SDK refuses private addresses and plain HTTP, which is right
 // for addresses that a stranger's server names, but this host is in mcp.json.
 type alias struct {
 	host string
@@ -24,12 +24,13 @@ var aliased = regexp.MustCompile(`https(://|%3A%2F%2F)(https?)-(\d*)\.operator\.
 
 func newAlias(endpoint *url.URL, base http.RoundTripper) alias {
 	a := alias{host: strings.TrimSuffix(endpoint.Host, ":"+endpoint.Port()), base: base}
-	ip := net.ParseIP(endpoint.Hostname())
-	if !ip.IsLoopback() && a.host != "localhost" && (ip != nil || endpoint.Scheme == "http") {
+	if !isLoopback(endpoint.Hostname()) && (net.ParseIP(endpoint.Hostname()) != nil || endpoint.Scheme == "http") {
 		a.real = regexp.MustCompile(`(https?):\\?/\\?/` + regexp.QuoteMeta(a.host) + `(?::(\d+))?([/\\"?]|$)`)
 	}
 	return a
 }
+
+func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
 
 func (a alias) hide(s string) string {
 	if a.real == nil {

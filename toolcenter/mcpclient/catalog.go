@@ -42,7 +42,7 @@ type catalogTool struct {
 
 func (s *server) loadCatalog() {
 	defer close(s.loaded)
-	data, err := s.manager.options.Store.Catalog(s.ctx, s.conversation, s.name, s.fingerprint)
+	data, err := s.storedCatalog()
 	var c catalog
 	if err == nil {
 		err = json.Unmarshal(data, &c)
@@ -50,8 +50,21 @@ func (s *server) loadCatalog() {
 	if err == nil {
 		s.publish(c, data)
 		s.markDiscovered()
-	} else if !errors.Is(err, store.ErrNotFound) && s.ctx.Err() == nil {
+		return
+	}
+	if s.person != "" {
+		s.offerToConnect()
+	}
+	if !errors.Is(err, store.ErrNotFound) && s.ctx.Err() == nil {
 		s.manager.options.Logger.Warn("a stored catalog cannot be read, so the server will be asked", "server", s.name, "err", err)
+	}
+}
+
+func (s *server) offerToConnect() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() == nil {
+		s.manager.options.Tools.Set(s.source(), s.guarded(s.connectTool()))
 	}
 }
 
@@ -91,7 +104,7 @@ func (c *connection) readCatalog(ctx context.Context) error {
 	read.Tools = slices.CompactFunc(read.Tools, func(a, b catalogTool) bool { return a.Name == b.Name })
 	data, err := json.Marshal(read)
 	if err == nil && c.publish(read, data) {
-		if err := c.manager.options.Store.SetCatalog(ctx, c.conversation, c.name, c.fingerprint, data); err != nil {
+		if err := c.storeCatalog(ctx, data); err != nil {
 			c.manager.options.Logger.Warn("a catalog could not be stored", "server", c.name, "err", err)
 		}
 	}
@@ -147,6 +160,9 @@ func (s *server) publish(c catalog, encoded []byte) bool {
 		if !named(s.settings.AlwaysLoad) {
 			t.Listing = toolcenter.Stub
 		}
+		if s.person != "" {
+			t = s.guarded(t)
+		}
 		tools = append(tools, t)
 		return true
 	}
@@ -169,7 +185,9 @@ func (s *server) publish(c catalog, encoded []byte) bool {
 			add(original, t)
 		}
 	}
-	if s.conversation == "" {
+	if s.person != "" { // the line is everyone's, and the instructions are not
+		s.manager.options.Tools.Describe(s.name, s.settings.Description)
+	} else if s.conversation == "" {
 		s.manager.options.Tools.Describe(s.name, cmp.Or(s.settings.Description, c.Instructions))
 	}
 	s.manager.options.Tools.Set(s.source(), tools...)

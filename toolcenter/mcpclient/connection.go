@@ -38,8 +38,9 @@ type connection struct {
 	openedAt time.Time
 
 	// Guarded by server.mu.
-	users int
-	idle  *time.Timer
+	users  int
+	usedAt time.Time
+	idle   *time.Timer
 
 	cleanUps []func()
 	changed  chan struct{}
@@ -65,7 +66,7 @@ func (c *connection) live() {
 	if c.err == nil {
 		c.err = c.readCatalog(c.ctx)
 	}
-	if !deadline.Stop() {
+	if !deadline.Stop() && !errors.Is(c.err, errNoSlot) {
 		c.err = fmt.Errorf("the server was not ready within %v (startTimeoutSeconds)", limit)
 	}
 	c.openedAt = time.Now()
@@ -109,6 +110,11 @@ func (c *connection) cleanUp() {
 }
 
 func (c *connection) connect() (err error) {
+	if c.person != "" && c.settings.URL == "" {
+		if err := c.manager.slots.take(c); err != nil {
+			return err
+		}
+	}
 	switch s := c.settings; {
 	case s.URL != "":
 		err = c.dial(s.URL, s.Transport)

@@ -71,6 +71,8 @@ func (m *Manager) manage(ctx context.Context, call toolcenter.Call, in manageInp
 	for _, s := range m.in(key.conversation) {
 		if status := s.status(); status.Session {
 			lines = append(lines, strings.TrimSpace(fmt.Sprintf("%s (this conversation's): %s, %d tools, %s %s", s.name, status.Target, status.ToolCount, status.State, status.Error)))
+		} else if usable[s.name] && s.isPattern {
+			lines = append(lines, s.name+" (global): uses each person's own account")
 		} else if usable[s.name] {
 			lines = append(lines, fmt.Sprintf("%s (global): %d tools", s.name, status.ToolCount))
 		}
@@ -86,7 +88,7 @@ func (m *Manager) parseSessionEntry(name string, entry json.RawMessage) (config.
 		return s, err
 	}
 	allowed := config.Launch{Transport: s.Transport, Command: s.Command, Args: s.Args, Env: s.Env, URL: s.URL, Headers: s.Headers, Sandbox: s.Sandbox}
-	if !reflect.DeepEqual(s.Launch, allowed) || s.KeepRunning || s.IdentityHeaders || !s.Enabled {
+	if !reflect.DeepEqual(s.Launch, allowed) || s.KeepRunning || s.IdentityHeaders || config.IsPersonal(s) || !s.Enabled {
 		return s, fmt.Errorf("%s may have only command, args and env, or url and headers; anything more belongs in the owner's mcp.json", name)
 	}
 	m.options.Redactor.Add(secrets...)
@@ -125,16 +127,21 @@ func (m *Manager) addSessionServer(ctx context.Context, key serverKey, given jso
 		err = errors.Join(fmt.Errorf("%w\n%s", err, text.Tail(status.Stderr, 1000)), m.removeSessionServer(context.WithoutCancel(ctx), key))
 		return result, err
 	}
+	return listTools("Added "+key.name, status.Tools), nil
+}
+
+// listTools tells the model of a server's tools, and loads them if they are few.
+func listTools(lead string, tools []ToolInfo) (result toolcenter.Result) {
 	const loadedAtOnce = 10
-	lines := []string{fmt.Sprintf("Added %s, with %d tools:", key.name, len(status.Tools))}
-	for _, t := range status.Tools[:min(len(status.Tools), 50)] {
+	lines := []string{fmt.Sprintf("%s, with %d tools:", lead, len(tools))}
+	for _, t := range tools[:min(len(tools), 50)] {
 		lines = append(lines, t.Name+": "+t.Summary)
-		if len(status.Tools) <= loadedAtOnce {
+		if len(tools) <= loadedAtOnce {
 			result.Load = append(result.Load, t.Name)
 		}
 	}
 	result.Text = strings.Join(lines, "\n")
-	return result, nil
+	return result
 }
 
 // reserve adds a session's server, unless its tools could be taken for another's.

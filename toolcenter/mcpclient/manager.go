@@ -17,6 +17,7 @@ import (
 	"github.com/parley/parley/internal/base/secret"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/grants"
 	"github.com/parley/parley/internal/proc/child"
 	"github.com/parley/parley/internal/proc/container"
 	"github.com/parley/parley/internal/proc/sandbox"
@@ -45,13 +46,18 @@ type Options struct {
 	Sandbox func() *sandbox.Sandbox
 	// OwnNames are what our own MCP servers call themselves.
 	OwnNames []string
+	// Host reaches the people who are asked to connect an account.
+	Host grants.Host
 }
 
 // A Manager holds the servers of mcp.json and of each conversation. It is safe for concurrent use.
 type Manager struct {
 	options  Options
 	sessions store.Vault[json.RawMessage]
-	grants   store.Vault[grant]
+	grants   *grants.Service[grant]
+	values   store.Vault[string]
+	catalogs store.Vault[ownCatalog]
+	slots    slots
 	logins   sync.Map // by OAuth state, to chan url.Values
 	// loginStates maps a URL to its *loginState.
 	loginStates sync.Map
@@ -62,6 +68,7 @@ type Manager struct {
 
 	mu      sync.Mutex
 	servers map[serverKey]*server
+	owned   map[ownKey]*server
 	serving bool
 }
 
@@ -70,9 +77,11 @@ type serverKey struct{ conversation, name string }
 
 // New returns a manager that has the stored session servers, and no global ones yet.
 func New(ctx context.Context, o Options) (*Manager, error) {
-	m := &Manager{options: o, servers: map[serverKey]*server{},
+	m := &Manager{options: o, servers: map[serverKey]*server{}, owned: map[ownKey]*server{},
 		sessions: store.Vault[json.RawMessage]{Store: o.Store, Box: o.Box, Kind: "mcp-session"},
-		grants:   store.Vault[grant]{Store: o.Store, Box: o.Box, Kind: "mcp-login"}}
+		values:   store.Vault[string]{Store: o.Store, Box: o.Box, Kind: "mcp-value"},
+		catalogs: store.Vault[ownCatalog]{Store: o.Store, Box: o.Box, Kind: "mcp-catalog"}}
+	m.openGrants()
 	m.ctx, m.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	o.Tools.Set("mcp", m.manageTool())
 	return m, m.loadSessionServers(ctx)
@@ -83,6 +92,7 @@ func (m *Manager) spawn(do func()) { m.work.Go(do) }
 
 // Configure makes the global servers those of mcp.json. Unchanged ones are left alone.
 func (m *Manager) Configure() {
+	m.maskValues()
 	c := m.options.Config()
 	wanted := maps.Clone(c.MCP.Servers)
 	maps.DeleteFunc(wanted, func(_ string, s config.MCPServer) bool { return !s.Enabled })
@@ -122,6 +132,7 @@ func (m *Manager) addLocked(key serverKey, settings config.MCPServer, prefix str
 func (m *Manager) removeLocked(s *server) {
 	delete(m.servers, s.serverKey)
 	s.retire()
+	m.dropLocked(func(own *server) bool { return own.pattern == s })
 }
 
 // Serve discovers the servers that were never seen, and starts those that are to keep running.
@@ -129,7 +140,15 @@ func (m *Manager) Serve() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.serving = true
+	resume := sync.OnceFunc(func() {
+		if err := m.grants.Resume(m.ctx); err != nil {
+			m.options.Logger.Error("waiting for consents stopped", "err", err)
+		}
+	})
 	for _, s := range m.servers {
+		if s.takesLogin() {
+			m.spawn(resume)
+		}
 		if s.conversation == "" {
 			m.spawn(s.activate)
 		}
@@ -160,7 +179,11 @@ func (m *Manager) Prepare(ctx context.Context, c toolcenter.Caller) {
 	assistant, named := m.options.Config().Agent.Assistants[c.Assistant]
 	var waits []<-chan struct{}
 	for _, s := range servers {
-		if s.conversation != "" || !named || text.MatchAny(assistant.MCPServers, s.name) {
+		switch {
+		case s.conversation == "" && named && !text.MatchAny(assistant.MCPServers, s.name):
+		case s.isPattern:
+			waits = append(waits, m.prepareOwn(ctx, s, c))
+		default:
 			waits = append(waits, s.discover())
 		}
 	}
@@ -237,6 +260,9 @@ func (m *Manager) Stop(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
+	for _, own := range m.ownedFrom(s) {
+		own.disconnect()
+	}
 	return s.stop(ctx)
 }
 
@@ -249,4 +275,5 @@ func (m *Manager) Keeps(label string) bool {
 func (m *Manager) Close() {
 	m.cancel()
 	m.work.Wait()
+	m.grants.Close()
 }

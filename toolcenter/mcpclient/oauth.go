@@ -7,27 +7,28 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/auth"
-	"github.com/modelcontextprotocol/go-sdk/oauthex"
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
-	"github.com/parley/parley/internal/store"
+	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/grants"
 	"github.com/parley/parley/internal/transport/outbound"
 )
 
 const (
-	loginTimeout = 10 * time.Minute
+	loginTimeout = grants.Lifetime
 	oauthTimeout = 30 * time.Second
 )
 
-// A grant is a server's login. It is stored encrypted, under the server's URL.
+// A grant is a server's login. It is stored encrypted, under the server's URL
+// and its person. The operator's has no person.
 type grant struct {
+	// ID changes with each login, and not with a refresh.
+	ID     string        `json:"id,omitempty"`
 	Config oauth2.Config `json:"config"`
 	Token  *oauth2.Token `json:"token"`
 	// Resource names the server that the tokens are for.
@@ -36,13 +37,17 @@ type grant struct {
 	Wanted []string `json:"wanted,omitempty"`
 }
 
-// loginState lets one request at a time refresh, as a refresh token may be good
-// only once. All entries with one URL share it.
+// expired is exact. Token.Valid calls a token expired ten seconds early: each request
+// would then replace a short-lived one, and so void it for the others in flight.
+func (g grant) expired() bool { return !g.Token.Expiry.IsZero() && time.Now().After(g.Token.Expiry) }
+
+func (g grant) usable() bool { return g.Token != nil && (g.Token.RefreshToken != "" || !g.expired()) }
+
+// loginState is what the operator's entries with one URL share.
 type loginState struct {
-	mu        sync.Mutex
-	loaded    bool
-	grant     grant
-	challenge []string
+	// absent saves looking for a login that is known not to be there.
+	absent    atomic.Bool
+	challenge atomic.Pointer[[]string]
 }
 
 func (m *Manager) loginFor(key serverKey, address string) *loginState {
@@ -53,54 +58,43 @@ func (m *Manager) loginFor(key serverKey, address string) *loginState {
 	return state.(*loginState)
 }
 
-func (s *server) grantKey() store.VaultKey { return store.VaultKey{Name: s.settings.URL} }
-
-func (s *server) loadGrantLocked(ctx context.Context) {
-	if s.login.loaded || s.conversation != "" { // a session's server never gets the operator's login
-		return
-	}
-	g, err := s.manager.grants.Get(ctx, s.grantKey())
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		s.manager.options.Logger.Warn("an MCP server's login cannot be read", "server", s.name, "err", err)
-	}
-	s.login.grant = g
-	s.login.loaded = ctx.Err() == nil
-	if g.Token != nil {
-		s.manager.options.Redactor.Add(g.Token.AccessToken, g.Token.RefreshToken)
-	}
-}
-
-func (s *server) saveGrantLocked(ctx context.Context, g grant) error {
-	s.login.grant = g
-	s.login.loaded = true
-	if g.Token != nil {
-		s.manager.options.Redactor.Add(g.Token.AccessToken, g.Token.RefreshToken)
-	}
-	return s.manager.grants.Put(ctx, s.grantKey(), g)
-}
+func (s *server) grantKey() grants.Key { return grants.Key{Owner: s.person, Name: s.settings.URL} }
 
 // accessToken returns the login's token, refreshed if it has expired or is the
-// one just refused. It is empty if there is no login.
-func (s *server) accessToken(ctx context.Context, refused string) (string, error) {
-	s.login.mu.Lock()
-	defer s.login.mu.Unlock()
-	s.loadGrantLocked(ctx)
-	g := s.login.grant
-	if g.Token == nil {
+// one just refused. It is empty if the server needs or has no login. Neither a
+// session's server nor a person's ever gets the operator's.
+func (s *server) accessToken(ctx context.Context, refused string) (token string, err error) {
+	if s.conversation != "" || s.login.absent.Load() || s.person != "" && !s.pattern.takesLogin() {
 		return "", nil
 	}
-	// Token.Valid calls a token expired ten seconds early. Each request would then
-	// replace a short-lived one, and so void it for the others in flight.
-	expired := !g.Token.Expiry.IsZero() && time.Now().After(g.Token.Expiry)
-	if !expired && g.Token.AccessToken != refused || g.Token.RefreshToken == "" {
-		return g.Token.AccessToken, nil
+	err = s.manager.grants.Update(ctx, s.grantKey(), func(g *grant) (changed bool, err error) {
+		if g.Token != nil && g.Token.RefreshToken != "" && (g.expired() || g.Token.AccessToken == refused) {
+			if err := s.refresh(g); err != nil {
+				return false, err
+			}
+			changed = true
+		}
+		if g.Token != nil {
+			token = g.Token.AccessToken
+			s.manager.options.Redactor.Add(token, g.Token.RefreshToken)
+		}
+		s.login.absent.Store(g.Token == nil && s.person == "")
+		return changed, nil
+	})
+	if err == nil && token == "" && s.person != "" {
+		err = errNeedsConsent
 	}
+	return token, err
+}
+
+// refresh replaces a grant's token, or takes it away if the login is over.
+func (s *server) refresh(g *grant) error {
 	base, err := s.transport()
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer base.CloseIdleConnections()
-	// Not under ctx: a refresh that is abandoned may spend the token.
+	// Not under a request's context: a refresh that is abandoned may spend the token.
 	refreshing := context.WithValue(context.Background(), oauth2.HTTPClient, &http.Client{Transport: base, Timeout: oauthTimeout})
 	// MCP wants the resource in every token request, and oauth2's own refresh cannot add one.
 	refresh := clientcredentials.Config{ClientID: g.Config.ClientID, ClientSecret: g.Config.ClientSecret, TokenURL: g.Config.Endpoint.TokenURL, AuthStyle: g.Config.Endpoint.AuthStyle,
@@ -111,10 +105,10 @@ func (s *server) accessToken(ctx context.Context, refused string) (string, error
 	case errors.As(err, &refusal) && refusal.Response.StatusCode < 500 && refusal.Response.StatusCode != http.StatusTooManyRequests:
 		token = nil // the login is over, and the server's next answer says so
 	case err != nil:
-		return "", errors.New("the login could not be refreshed just now: " + outbound.Explain(err))
+		return errors.New("the login could not be refreshed just now: " + outbound.Explain(err))
 	}
 	g.Token = token
-	return cmp.Or(token, &oauth2.Token{}).AccessToken, s.saveGrantLocked(context.WithoutCancel(ctx), g)
+	return nil
 }
 
 // needLogin remembers the server's challenge, and words its refusal.
@@ -122,18 +116,25 @@ func (s *server) needLogin(resp *http.Response) error {
 	if s.conversation != "" {
 		return fmt.Errorf(`the server answered %s; check the entry's "headers"`, resp.Status)
 	}
-	s.login.mu.Lock()
-	defer s.login.mu.Unlock()
-	s.login.challenge = resp.Header.Values("WWW-Authenticate")
+	if s.person != "" && !s.pattern.takesLogin() {
+		return fmt.Errorf("the server answered %s; the user should set %s anew on the console's Accounts page, and never in a chat", resp.Status, strings.Join(config.PersonValues(s.pattern.settings), ", "))
+	}
+	challenge := resp.Header.Values("WWW-Authenticate")
+	s.login.challenge.Store(&challenge)
 	var err error
-	if g := s.login.grant; resp.StatusCode == http.StatusForbidden || strings.Contains(strings.Join(s.login.challenge, ""), "scope=") {
-		g.Wanted = s.login.challenge
-		err = s.saveGrantLocked(s.ctx, g)
+	if resp.StatusCode == http.StatusForbidden || strings.Contains(strings.Join(challenge, ""), "scope=") {
+		err = s.manager.grants.Update(s.ctx, s.grantKey(), func(g *grant) (bool, error) {
+			g.Wanted = challenge
+			return s.person == "" || g.ID != "", nil // a person's that was just removed stays so
+		})
+	}
+	if s.person != "" {
+		return errors.Join(errNeedsConsent, err)
 	}
 	return errors.Join(fmt.Errorf("the server answered %s; the owner should run `parley mcp login %s`, or check the entry's \"headers\"", resp.Status, s.name), err)
 }
 
-// Logout forgets the login for a URL, unless an entry of mcp.json still has that URL.
+// Logout forgets everyone's logins for a URL, unless an entry of mcp.json still has that URL.
 func (m *Manager) Logout(ctx context.Context, address string) error {
 	for _, settings := range m.options.Config().MCP.Servers {
 		if settings.URL == address {
@@ -141,7 +142,13 @@ func (m *Manager) Logout(ctx context.Context, address string) error {
 		}
 	}
 	m.loginStates.Delete(address)
-	return m.grants.Delete(ctx, store.VaultKey{Name: address})
+	keys, err := m.grants.Keys(ctx)
+	for _, key := range keys {
+		if key.Name == address {
+			err = errors.Join(err, m.grants.Revoke(ctx, key))
+		}
+	}
+	return err
 }
 
 // CallbackPort returns the port that a server's redirect URL must have, or 0 for any.
@@ -160,8 +167,10 @@ func (m *Manager) Login(ctx context.Context, name, redirectURL string, visit fun
 	if err != nil {
 		return err
 	}
-	endpoint, err := url.Parse(s.settings.URL)
-	if err != nil || s.settings.URL == "" {
+	if s.isPattern {
+		return fmt.Errorf("%s uses each person's own account; send /connect in a chat, or open the console's Accounts page", name)
+	}
+	if s.settings.URL == "" {
 		return fmt.Errorf("%s has no URL, so there is nothing to log in to", name)
 	}
 	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
@@ -169,92 +178,41 @@ func (m *Manager) Login(ctx context.Context, name, redirectURL string, visit fun
 	if err := s.test(ctx); errors.As(err, new(unreachable)) { // any other outcome has shown its challenge
 		return err
 	}
-	base, err := s.transport()
-	if err != nil {
-		return err
-	}
-	defer base.CloseIdleConnections()
-	a := newAlias(endpoint, base)
-	s.login.mu.Lock()
-	challenge := s.login.challenge
-	had := s.login.grant
-	s.login.mu.Unlock()
-	if had.Wanted != nil {
-		challenge = had.Wanted
-	}
-
-	settings := s.handlerConfig(redirectURL, had)
-	settings.Client = &http.Client{Transport: a, Timeout: oauthTimeout}
-	var resource string
-	settings.AuthorizationCodeFetcher = func(ctx context.Context, args *auth.AuthorizationArgs) (*auth.AuthorizationResult, error) {
-		address, err := url.Parse(a.reveal(args.URL))
-		if err != nil {
-			return nil, err
-		}
-		resource = address.Query().Get("resource")
-		result, err := m.awaitConsent(ctx, address, visit)
-		if err == nil {
-			result.Iss = a.hide(result.Iss)
-		}
-		return result, err
-	}
-	settings.NewTokenSource = func(ctx context.Context, c *oauth2.Config, token *oauth2.Token) (oauth2.TokenSource, error) {
-		g := grant{Config: *c, Token: token, Resource: resource}
-		g.Config.Endpoint.TokenURL = a.reveal(c.Endpoint.TokenURL)
-		s.login.mu.Lock()
-		defer s.login.mu.Unlock()
-		return oauth2.StaticTokenSource(token), s.saveGrantLocked(ctx, g)
-	}
-	handler, err := auth.NewAuthorizationCodeHandler(settings)
-	if err != nil {
-		return err
-	}
-	var hidden []string
-	for _, value := range challenge {
-		hidden = append(hidden, a.hide(value))
-	}
-	named, hidden := findResource(ctx, settings.Client, a.hide(s.settings.URL), hidden)
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, named, nil)
-	if err != nil {
-		return err
-	}
-	header := http.Header{"Www-Authenticate": hidden}
-	if err := handler.Authorize(ctx, req, &http.Response{StatusCode: http.StatusUnauthorized, Header: header, Body: http.NoBody}); err != nil {
-		return errors.New("the login failed: " + a.reveal(err.Error()))
+	if err := m.logIn(ctx, s, redirectURL, visit); err != nil {
+		return fmt.Errorf("the login failed: %w", err)
 	}
 	return s.test(ctx)
 }
 
-func (s *server) handlerConfig(redirectURL string, had grant) *auth.AuthorizationCodeHandlerConfig {
-	o := s.settings.OAuth
-	c := &auth.AuthorizationCodeHandlerConfig{RedirectURL: redirectURL, RequestRefreshToken: true, AcceptUnadvertisedIss: true,
-		DynamicClientRegistrationConfig: &auth.DynamicClientRegistrationConfig{Metadata: &oauthex.ClientRegistrationMetadata{
-			ClientName: "Parley", RedirectURIs: []string{redirectURL}, GrantTypes: []string{"authorization_code", "refresh_token"}}},
-		ScopeFilter: func(discovered []string) []string {
-			if o.Scopes != nil {
-				return o.Scopes
-			}
-			return slices.Concat(discovered, had.Config.Scopes)
-		},
+func (m *Manager) logIn(ctx context.Context, s *server, redirectURL string, visit func(string) error) error {
+	had, err := m.grants.Get(ctx, s.grantKey())
+	if err != nil {
+		return err
 	}
-	if o.ClientMetadataURL != "" {
-		c.ClientIDMetadataDocumentConfig = &auth.ClientIDMetadataDocumentConfig{URL: o.ClientMetadataURL}
+	c, err := s.beginLogin(ctx, redirectURL, *cmp.Or(s.login.challenge.Load(), new([]string)), had)
+	if err != nil {
+		return err
 	}
-	if o.ClientID != "" {
-		c.PreregisteredClient = &oauthex.ClientCredentials{ClientID: o.ClientID}
-		if o.ClientSecret != "" {
-			c.PreregisteredClient.ClientSecretAuth = &oauthex.ClientSecretAuth{ClientSecret: o.ClientSecret}
-		}
+	query, err := m.awaitConsent(ctx, c, visit)
+	if err != nil {
+		return err
 	}
-	return c
+	token, err := m.exchange(ctx, c, query)
+	if err != nil {
+		return err
+	}
+	return m.grants.Update(ctx, s.grantKey(), func(g *grant) (bool, error) {
+		*g = newGrant(c, token)
+		s.login.absent.Store(false)
+		return true, nil
+	})
 }
 
-func (m *Manager) awaitConsent(ctx context.Context, address *url.URL, visit func(string) error) (*auth.AuthorizationResult, error) {
-	state := address.Query().Get("state")
+func (m *Manager) awaitConsent(ctx context.Context, c grants.Consent, visit func(string) error) (url.Values, error) {
 	returned := make(chan url.Values, 1)
-	m.logins.Store(state, returned)
-	defer m.logins.Delete(state)
-	if err := visit(address.String()); err != nil {
+	m.logins.Store(c.State, returned)
+	defer m.logins.Delete(c.State)
+	if err := visit(c.Link); err != nil {
 		return nil, err
 	}
 	select {
@@ -262,7 +220,7 @@ func (m *Manager) awaitConsent(ctx context.Context, address *url.URL, visit func
 		if q.Has("error") {
 			return nil, fmt.Errorf("consent was not given: %s %s", q.Get("error"), q.Get("error_description"))
 		}
-		return &auth.AuthorizationResult{Code: q.Get("code"), State: state, Iss: q.Get("iss")}, nil
+		return q, nil
 	case <-ctx.Done():
 		return nil, fmt.Errorf("no consent came within %v", loginTimeout)
 	}

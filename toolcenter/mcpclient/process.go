@@ -25,7 +25,6 @@ import (
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/proc/child"
 	"github.com/parley/parley/internal/proc/sandbox"
-	"github.com/parley/parley/sessions"
 )
 
 const (
@@ -127,7 +126,7 @@ func (c *connection) startConfined(command sandbox.Command) (_ *child.Process, e
 	if box.Mode() == sandbox.None {
 		return nil, errors.New("this server must run in a sandbox, and there is none; install bubblewrap, or set the sandbox mode to docker in tools.json")
 	}
-	command.Workspace, err = c.manager.options.Workspaces.Path(cmp.Or(c.conversation, sessions.Name("mcp-server", c.name)))
+	command.Workspace, err = c.manager.options.Workspaces.Path(c.workspace())
 	if err != nil {
 		return nil, err
 	}

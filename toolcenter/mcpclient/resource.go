@@ -3,7 +3,7 @@ package mcpclient
 import (
 	"context"
 	"encoding/json"
-	"fmt"
+	"errors"
 	"io"
 	"net/http"
 	"net/url"
@@ -12,32 +12,34 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 )
 
-// findResource returns the name by which a server's metadata says to ask for its
-// tokens, and a challenge that points to that metadata. MCP lets the name be a
-// parent of the server's URL, but the SDK takes only metadata for the very URL
-// that it is given. Without such metadata, both are returned as they came.
-func findResource(ctx context.Context, client *http.Client, address string, challenge []string) (string, []string) {
+// findResource returns a server's metadata, which says by what name and where
+// to ask for its tokens. MCP lets the name be a parent of the server's URL. A
+// server without such metadata is its own authorization server.
+func findResource(ctx context.Context, client *http.Client, address string, challenges []oauthex.Challenge) (*oauthex.ProtectedResourceMetadata, error) {
 	endpoint, err := url.Parse(address)
 	if err != nil {
-		return address, challenge
+		return nil, err
 	}
-	for _, metadata := range metadataURLs(endpoint, challenge) {
+	for _, metadata := range metadataURLs(endpoint, challenges) {
 		resource := declaredResource(ctx, client, metadata)
-		if resource == "" {
+		if !covers(resource, endpoint) {
 			continue
 		}
-		if !covers(resource, endpoint) {
-			break
+		found, err := oauthex.GetProtectedResourceMetadata(ctx, metadata, resource, client)
+		if err != nil || found == nil {
+			continue
 		}
-		return resource, append([]string{fmt.Sprintf("Bearer resource_metadata=%q", metadata)}, challenge...)
+		if len(found.AuthorizationServers) == 0 {
+			return nil, errors.New("the server's metadata names no authorization server")
+		}
+		return found, nil
 	}
-	return address, challenge
+	return &oauthex.ProtectedResourceMetadata{Resource: address, AuthorizationServers: []string{endpoint.Scheme + "://" + endpoint.Host}}, nil
 }
 
 // metadataURLs lists where RFC 9728 says to look, in order.
-func metadataURLs(endpoint *url.URL, challenge []string) (list []string) {
+func metadataURLs(endpoint *url.URL, challenges []oauthex.Challenge) (list []string) {
 	origin := endpoint.Scheme + "://" + endpoint.Host
-	challenges, _ := oauthex.ParseWWWAuthenticate(challenge) // the SDK reports one that is malformed
 	for _, c := range challenges {
 		if named := c.Params["resource_metadata"]; strings.HasPrefix(named, "https://") || strings.HasPrefix(named, origin+"/") {
 			list = append(list, named)

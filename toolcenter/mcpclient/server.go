@@ -30,6 +30,12 @@ type server struct {
 	fingerprint string
 	stderr      child.Output
 	login       *loginState
+	// isPattern means that each person gets a server of their own from it. Those
+	// have its pattern and their person, and wantedAt under the manager's lock.
+	isPattern bool
+	pattern   *server
+	person    string
+	wantedAt  time.Time
 	// onTrial means that its settings are only being tested.
 	onTrial bool
 	// private masks what is kept out of the server's status and log lines.
@@ -61,6 +67,7 @@ func newServer(m *Manager, key serverKey, settings config.MCPServer, prefix stri
 	launch, _ := json.Marshal(settings.Launch) // a plain struct
 	s := &server{serverKey: key, manager: m, settings: settings, prefix: prefix, fingerprint: fmt.Sprintf("%.12x", sha256.Sum256(launch)),
 		login: m.loginFor(key, settings.URL), loaded: make(chan struct{}), discovered: make(chan struct{}), connections: map[context.Context]*connection{}}
+	s.isPattern = config.IsPersonal(settings)
 	s.stderr.Tail = 4000
 	s.private.Add(privateParts(settings)...)
 	s.markDiscovered = sync.OnceFunc(func() { close(s.discovered) })
@@ -70,7 +77,7 @@ func newServer(m *Manager, key serverKey, settings config.MCPServer, prefix stri
 
 func seconds(n int) time.Duration { return time.Duration(n) * time.Second }
 
-func (s *server) source() string { return "mcp/" + s.conversation + "/" + s.name }
+func (s *server) source() string { return "mcp/" + s.conversation + "/" + s.person + "/" + s.name }
 
 func (s *server) perTurn() bool { return s.settings.Image != "" && !s.settings.KeepRunning }
 
@@ -105,7 +112,7 @@ func (s *server) discover() <-chan struct{} {
 	<-s.loaded
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.known && time.Since(s.triedAt) > rediscoverAfter && s.ctx.Err() == nil {
+	if !s.known && !s.isPattern && time.Since(s.triedAt) > rediscoverAfter && s.ctx.Err() == nil {
 		s.triedAt = time.Now()
 		s.manager.spawn(func() { _ = s.use(s.ctx, nil, func(*connection) error { return nil }) }) // the status has the outcome
 	}
@@ -172,6 +179,7 @@ func (s *server) use(ctx, turn context.Context, do func(*connection) error) erro
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		c.users--
+		c.usedAt = time.Now()
 		if c.users == 0 && !s.settings.KeepRunning {
 			c.idle.Reset(seconds(s.settings.IdleSeconds))
 		}
@@ -191,13 +199,7 @@ func (s *server) use(ctx, turn context.Context, do func(*connection) error) erro
 func (s *server) open(scope context.Context, previous *connection) *connection {
 	c := &connection{server: s, ready: make(chan struct{}), closed: make(chan struct{})}
 	c.ctx, c.cancel = context.WithCancel(s.ctx)
-	c.idle = time.AfterFunc(time.Hour, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if c.users == 0 {
-			c.cancel()
-		}
-	})
+	c.idle = time.AfterFunc(time.Hour, c.endIfIdle)
 	s.connections[scope] = c
 	s.manager.spawn(func() {
 		defer context.AfterFunc(scope, c.cancel)()
@@ -205,6 +207,7 @@ func (s *server) open(scope context.Context, previous *connection) *connection {
 			<-previous.closed
 		}
 		c.live()
+		s.manager.slots.release(c)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		c.idle.Stop()
@@ -257,6 +260,9 @@ func (s *server) stop(ctx context.Context) error {
 // test reads the catalog now, on a new connection if the open one has gone bad.
 func (s *server) test(ctx context.Context) error {
 	<-s.loaded
+	if s.isPattern {
+		return s.testPattern(ctx)
+	}
 	ctx, cancel := context.WithTimeout(ctx, 2*seconds(s.settings.StartTimeoutSeconds))
 	defer cancel()
 	for began := time.Now(); ; {

@@ -23,6 +23,8 @@ type Status struct {
 	Error     string `json:"error,omitempty"`
 	Session   bool   `json:"session,omitempty"`
 	ToolCount int    `json:"toolCount"`
+	// PerPerson means that each person has their own connection and tools, which are not shown.
+	PerPerson bool `json:"perPerson,omitempty"`
 
 	// The rest is filled in for a single server only.
 	Tools     []ToolInfo `json:"tools,omitempty"`
@@ -58,7 +60,7 @@ func (s *server) status() Status {
 	<-s.loaded
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	status := Status{Name: s.name, Target: s.manager.target(s.settings), State: "idle", Session: s.conversation != "", ToolCount: len(s.tools)}
+	status := Status{Name: s.name, Target: s.manager.target(s.settings), State: "idle", Session: s.conversation != "", ToolCount: len(s.tools), PerPerson: s.isPattern}
 	if s.lastError != nil {
 		status.State = "failed"
 		status.Error = s.redact(s.lastError.Error())

@@ -14,10 +14,10 @@ var (
 	// plainName is a package, a script or a subcommand.
 	plainName = regexp.MustCompile(`^[a-z@/.][a-z@/._-]*$`)
 	// references has no text of its own but the name of a scheme.
-	references = regexp.MustCompile(`^(?:Bearer |Basic )?(?:\$\{(?:env:)?\w+\})*$`)
+	references = regexp.MustCompile(`^(?:Bearer |Basic )?(?:\$\{(?:env:|person:)?\w+\})*$`)
 )
 
-// OnlyReferences reports whether all of a value comes from ${VAR}s.
+// OnlyReferences reports whether all of a value comes from ${VAR}s and ${person:NAME}s.
 func OnlyReferences(value string) bool { return references.MatchString(value) }
 
 // OutlineArgs returns the start of each argument that may be shown: the names

@@ -1,4 +1,4 @@
-package feishu
+package grants
 
 import (
 	"log/slog"
@@ -16,17 +16,17 @@ func TestAStateIsSpentOnceAndExpires(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer db.Close()
-	s := New(Options{Store: db, Box: &secret.Box{Key: "a key for this test alone"}})
+	s := New(Options{ConsentKind: "consent", Store: db, Box: &secret.Box{Key: "a key for this test alone"}}, Flow[string]{})
 	defer s.Close()
 	key := store.VaultKey{Owner: "person", Name: "identity"}
 	for left, want := range map[time.Duration]bool{time.Hour: true, -time.Second: false} {
-		if err := s.consents.Put(t.Context(), key, consent{State: "state", Verifier: "verifier", Expires: time.Now().Add(left)}); err != nil {
+		if err := s.consents.Put(t.Context(), key, Consent{State: "state", Verifier: "verifier", Expires: time.Now().Add(left)}); err != nil {
 			t.Fatal(err)
 		}
-		_, first := s.spend(t.Context(), key, "state")
-		_, second := s.spend(t.Context(), key, "state")
-		if first != want || second {
-			t.Errorf("with %v left, the state was taken: %v, and again: %v", left, first, second)
+		_, _, first := s.spend(t.Context(), "state")
+		_, _, second := s.spend(t.Context(), "state")
+		if (first == nil) != want || second == nil {
+			t.Errorf("with %v left, taking the state gave: %v, and again: %v", left, first, second)
 		}
 	}
 }

@@ -1,0 +1,107 @@
+package mcpclient
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/parley/parley/internal/base/secret"
+	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/store"
+)
+
+const (
+	maxValueBytes = 8 << 10
+	maxValues     = 100
+)
+
+var valueName = text.Pattern(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
+
+// value returns what a person has set for ${person:NAME}, or "".
+func (m *Manager) value(ctx context.Context, person, name string) (string, error) {
+	value, err := m.values.Get(ctx, store.VaultKey{Owner: person, Name: name})
+	if errors.Is(err, store.ErrNotFound) || errors.Is(err, secret.ErrWrongKey) {
+		return "", nil
+	}
+	return value, err
+}
+
+// ValueNames lists the values that a person has set.
+func (m *Manager) ValueNames(ctx context.Context, person string) (names []string, err error) {
+	keys, err := m.values.Keys(ctx)
+	for _, key := range keys {
+		if key.Owner == person {
+			names = append(names, key.Name)
+		}
+	}
+	return names, err
+}
+
+// SetValue stores what ${person:NAME} stands for in a person's calls.
+func (m *Manager) SetValue(ctx context.Context, person, name, value string) error {
+	value = strings.Trim(value, " \t\r\n\u00a0\u200b\u3000\ufeff")
+	had, err := m.ValueNames(ctx, person)
+	switch {
+	case err != nil:
+		return err
+	case !valueName().MatchString(name):
+		return errors.New("the name may have only letters, digits and _; it is the NAME of ${person:NAME} in mcp.json")
+	case value == "":
+		return errors.New("the value is empty")
+	case len(value) > maxValueBytes:
+		return fmt.Errorf("the value is over the limit of %s", text.Size(maxValueBytes))
+	case !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl):
+		return errors.New("the value must be one line of text")
+	case len(had) >= maxValues && !slices.Contains(had, name):
+		return fmt.Errorf("a person may have %d values at most; remove one first", maxValues)
+	}
+	m.options.Redactor.Add(value)
+	if err := m.values.Put(ctx, store.VaultKey{Owner: person, Name: name}, value); err != nil {
+		return err
+	}
+	return m.valueChanged(ctx, person, name)
+}
+
+// RemoveValue deletes a person's value, and ends their connections that used it.
+func (m *Manager) RemoveValue(ctx context.Context, person, name string) error {
+	if err := m.values.Delete(ctx, store.VaultKey{Owner: person, Name: name}); err != nil {
+		return err
+	}
+	return m.valueChanged(ctx, person, name)
+}
+
+func (m *Manager) valueChanged(ctx context.Context, person, name string) (err error) {
+	for _, pattern := range m.in("") {
+		if slices.Contains(config.PersonValues(pattern.settings), name) {
+			err = errors.Join(err, m.reset(ctx, pattern, person))
+		}
+	}
+	return err
+}
+
+// reset ends a person's connection to a server, and forgets the catalog that it had.
+func (m *Manager) reset(ctx context.Context, pattern *server, person string) error {
+	m.drop(func(s *server) bool { return s.pattern == pattern && s.person == person })
+	return m.catalogs.Delete(ctx, store.VaultKey{Owner: person, Name: pattern.name})
+}
+
+// maskValues tells the redactor of everyone's values, if any entry uses them.
+func (m *Manager) maskValues() {
+	entries := slices.Collect(maps.Values(m.options.Config().MCP.Servers))
+	if !slices.ContainsFunc(entries, config.IsPersonal) {
+		return
+	}
+	keys, _ := m.values.Keys(m.ctx) // what cannot be read cannot be used either
+	var values []string
+	for _, key := range keys {
+		value, _ := m.values.Get(m.ctx, key)
+		values = append(values, value)
+	}
+	m.options.Redactor.Pin("people's values", values...)
+}
