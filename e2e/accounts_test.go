@@ -148,7 +148,7 @@ func TestOwnLoginsAreKeptApart(t *testing.T) {
 	group := w.telegramChat(-5)
 	inGroup := func(user int64, text string) string {
 		group.say = func(text string) {
-			w.telegram.Say(telegramtest.Incoming{From: user, Chat: -5, Text: text + " @" + telegramtest.Username})
+			w.telegram.Say(telegramtest.Incoming{From: user, Chat: -5, Text: text + "\n@" + telegramtest.Username})
 		}
 		return group.ask(text)
 	}

@@ -58,9 +58,6 @@ func (c *Center) call(ctx context.Context, call Call, record *Record) Result {
 	settings := c.settings.Load()
 	e := c.find(call.Caller, call.Name)
 	if e == nil {
-		e = c.standIn(call.Caller, call.Name)
-	}
-	if e == nil {
 		record.Outcome = "unavailable"
 		return failure("There is no tool named %q here.", record.Tool)
 	}

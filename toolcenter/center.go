@@ -217,17 +217,22 @@ func (c *Center) find(caller Caller, name string) *entry {
 	})
 	if exact == nil && len(loose) == 1 {
 		return loose[0]
+	} else if exact == nil {
+		return c.standIn(caller, name)
 	}
 	return exact
 }
 
-func (c *Center) standIn(caller Caller, name string) (found *entry) {
-	c.each(caller, everyName, func(e *entry) {
-		if e.StandsFor != "" && strings.HasPrefix(name, e.StandsFor) {
-			found = e
+func (c *Center) standIn(caller Caller, name string) *entry {
+	if caller.Person == "" {
+		return nil
+	}
+	for _, e := range (*c.index.Load())[scope{person: caller.Person}] {
+		if e.StandsFor != "" && strings.HasPrefix(name, e.StandsFor) && c.settings.Load().shows(caller, &e.Tool) {
+			return e
 		}
-	})
-	return found
+	}
+	return nil
 }
 
 func looseName(name string) string { return strings.Replace(name, "__", "_", 1) }

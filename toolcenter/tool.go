@@ -54,7 +54,7 @@ type Tool struct {
 	// Instructions are what that server says about using its tools. The model
 	// has them for as long as it has the schema of one.
 	Instructions string
-	// StandsFor, if set, is how the names start of tools that are not known yet. It gets their calls.
+	// StandsFor, if set with Person, is the prefix of their tools that are not known yet. It gets those calls.
 	StandsFor string
 	// Timeout, if set, replaces the default.
 	Timeout time.Duration

@@ -147,6 +147,8 @@ func testServer(ctx context.Context, client *control.Client, name string, asJSON
 		return err
 	case asJSON:
 		err = printJSON(s)
+	case s.Error == "" && s.PerPerson:
+		hint("It uses each person's own account, so its tools were not read. /connect in a chat connects one.")
 	case s.Error == "":
 		hint("%s.", text.Count(len(s.Tools), "tool"))
 		err = printList(s.Tools, false, "TOOL DESCRIPTION", func(t mcpclient.ToolInfo) []string { return []string{t.Name, t.Summary} })

@@ -642,6 +642,11 @@ func serverReport(s mcpclient.Status) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
+		} else if s.PerPerson {
+			templ_7745c5c3_Err = success(t(ctx, "It uses each person's own account, so its tools were not read. Nothing was saved.", "此服务器使用每个人自己的账号，因此未读取其工具。未保存任何内容。")).Render(ctx, templ_7745c5c3_Buffer)
+			if templ_7745c5c3_Err != nil {
+				return templ_7745c5c3_Err
+			}
 		} else {
 			templ_7745c5c3_Err = success(t(ctx, "The connection works. Tools: %d. Nothing was saved.", "连接正常，有 %d 个工具。未保存任何内容。", s.ToolCount)).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {

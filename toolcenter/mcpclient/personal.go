@@ -221,7 +221,7 @@ func (s *server) workspace() string {
 }
 
 func ownWorkspace(person, server string) string {
-	return sessions.EscapedName("mcp-own", "", person+"/"+server)
+	return sessions.EscapedName("mcp-server", "", person+"/"+server)
 }
 
 // ForgetPerson ends a person's connections and processes, and removes their
