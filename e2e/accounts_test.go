@@ -152,6 +152,7 @@ func TestOwnLoginsAreKeptApart(t *testing.T) {
 		}
 		return group.ask(text)
 	}
+	w.telegram.Open(tgOwner)
 	w.contains(inGroup(tgOwner, whoAmI), "private chat")
 	w.visitor().agreeAs("olga", w.awaitLink(tgOwner, 1))
 	group.await(actsAs("olga"))
@@ -166,8 +167,10 @@ func TestOwnLoginsAreKeptApart(t *testing.T) {
 			w.lacks(toJSON(m), "olga")
 		}
 	}
-	w.contains(inGroup(tgMember, whoAmI), "private chat")
-	w.visitor().agreeAs("mei", w.awaitLink(tgMember, 1))
+	w.contains(inGroup(tgMember, whoAmI), "send me /connect notion there")
+	w.awaitLog("can't initiate conversation")
+	w.telegramChat(tgMember).ask("/connect notion")
+	w.visitor().agreeAs("mei", strings.ReplaceAll(w.telegram.Messages(tgMember)[0].Markup, `\`, ""))
 	group.await(actsAs("mei"))
 	w.contains(inGroup(tgOwner, whoAmI), actsAs("olga"))
 	w.lacks(toJSON(w.telegram.Messages(-5)), "/authorize")
@@ -246,6 +249,7 @@ func TestOwnValuesInHeaders(t *testing.T) {
 	})
 	w.writeServers(obj{"notion": obj{"url": web.URL, "headers": obj{"Authorization": "Bearer ${person:NOTION_KEY}"}},
 		"misplaced": obj{"url": web.URL + "/${person:KEY}"}, "kept": obj{"command": "x", "keepRunning": true, "env": obj{"K": "${person:K}"}}})
+	w.write("config/tools.json", obj{"policy": []obj{{"tools": "ManageTools", "decision": "allow"}}})
 	member := w.start().telegramChat(tgMember)
 	w.contains(w.run("mcp", "list"), `works only in "headers" and "env"`, `remove "keepRunning"`)
 	w.contains(w.operatorVisit().get(200, "/server?name=notion"), "Bearer ${person:NOTION_KEY}")
@@ -266,6 +270,7 @@ func TestOwnValuesInHeaders(t *testing.T) {
 	w.contains(member.ask(whoAmI), actsAs("mei"))
 	w.lacks(w.read("parley.db")+w.read("parley.db-wal"), "CanaryToken")
 
+	w.contains(w.telegramChat(tgOwner).ask(`ManageTools {"action":"add_mcp","name":"mine","mcp_config":{"url":"`+web.URL+`","headers":{"K":"${person:NOTION_KEY}"}}}`), "may have only")
 	w.contains(w.run("secret", "list", "--person", "token:mei"), "NOTION_KEY")
 	w.contains(w.fails("secret", "list"), "--person")
 	w.contains(w.fails("secret", "set", "NOTION_KEY", "--person", "token:mei"), "empty")

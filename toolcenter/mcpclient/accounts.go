@@ -121,6 +121,9 @@ func (m *Manager) askFor(ctx context.Context, pattern *server, call toolcenter.C
 	switch {
 	case who.Bot != "":
 		result.EndTurn = words.AccountAsked.In(who.Language, text.Code(pattern.name))
+		if who.Group { // a bot may be unable to open a private chat
+			result.EndTurn += " " + words.AccountUnreached.In(who.Language, text.Code("/connect "+pattern.name))
+		}
 		err = m.grants.Tell(ctx, who, invitation, link)
 	case who.Direct:
 		result.Text = "Connect your own " + pattern.name + " account within ten minutes, and then call again: " + link

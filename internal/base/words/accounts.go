@@ -5,6 +5,7 @@ var (
 	HelpConnect = Phrase{"List, connect or remove your own accounts", "查看、连接或移除你自己的账号"}
 
 	AccountAsked           = Phrase{"I need your own %s account for that. I have sent you a link in our private chat, and will carry on once you agree.", "这需要使用你自己的 %s 账号。已在私聊中发送链接，授权后我会自动继续。"}
+	AccountUnreached       = Phrase{"If none comes, send me %s there.", "如果没有收到，请在私聊中发送 %s。"}
 	AccountLink            = Phrase{"[Connect your %[1]s account](%[2]s), so that I can act there as you. The link is for you alone, and lasts ten minutes.", "请[连接你的 %[1]s 账号](%[2]s)，以便我以你的身份操作。此链接仅供你本人使用，十分钟内有效。"}
 	AccountCarryOn         = Phrase{"I will carry on in this conversation once you agree.", "授权后我会在此对话中继续。"}
 	AccountGiven           = Phrase{"[I have now connected my %s account. Carry on with this request of mine:]", "[我已连接 %s 账号。请继续处理我的这个请求：]"}
@@ -24,5 +25,5 @@ var (
 	AccountLacks   = Phrase{"- %s: needs %s", "- %s：需要 %s"}
 	AccountsHint   = Phrase{"`/connect NAME` connects one, and `/connect remove NAME` removes it.", "`/connect 名称` 可连接，`/connect remove 名称` 可移除。"}
 	AccountRemoved = Phrase{"I have deleted what I held of your %s account.", "已删除我保存的你的 %s 账号信息。"}
-	AnsweredApart  = Phrase{"I have answered in our private chat.", "已在私聊中回复。"}
+	AnsweredApart  = Phrase{"I have answered in our private chat. If nothing comes, write to me there.", "已在私聊中回复。如果没有收到，请直接私聊我。"}
 )
