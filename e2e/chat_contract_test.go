@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
@@ -64,13 +65,23 @@ type platform struct {
 	tidy func()
 }
 
-// onBothPlatforms runs a test over each, with a group in which everyone is a member.
+// platformBuilders gives each platform a group in which everyone is a member.
 // Streaming starts off, so that a slow machine cannot show a preview where an answer is awaited.
-func onBothPlatforms(t *testing.T, test func(p platform)) {
+var platformBuilders = map[string]func(*world) platform{"telegram": telegramPlatform, "feishu": feishuPlatform}
+
+// onEveryPlatform runs a test of the contract.
+func onEveryPlatform(t *testing.T, test func(p platform)) {
+	onPlatforms(t, test, slices.Sorted(maps.Keys(platformBuilders))...)
+}
+
+// onBothPlatforms runs a test of the core over two platforms that differ enough.
+func onBothPlatforms(t *testing.T, test func(p platform)) { onPlatforms(t, test, "telegram", "feishu") }
+
+func onPlatforms(t *testing.T, test func(p platform), names ...string) {
 	t.Parallel()
-	for name, build := range map[string]func(*world) platform{"telegram": telegramPlatform, "feishu": feishuPlatform} {
+	for _, name := range names {
 		t.Run(name, func(t *testing.T) {
-			p := build(newWorld(t))
+			p := platformBuilders[name](newWorld(t))
 			test(p)
 			p.tidy()
 		})
@@ -123,7 +134,7 @@ const tinyPDF = "%PDF-1.4\n1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj\n2 0 obj<<
 func TestChatStreamsIntoOneMessage(t *testing.T) {
 	for _, mode := range []string{"usual", "quiet"} {
 		t.Run(mode, func(t *testing.T) {
-			onBothPlatforms(t, func(p platform) {
+			onEveryPlatform(t, func(p platform) {
 				p.configure(obj{"streaming": true, "quiet": mode == "quiet"})
 				want := map[string]string{"usual": "list_files", "quiet": "Looking."}[mode]
 				gate := make(chan struct{})
@@ -156,7 +167,7 @@ func TestChatStreamsIntoOneMessage(t *testing.T) {
 }
 
 func TestChatLongAnswerArrivesOnceThroughA429(t *testing.T) {
-	onBothPlatforms(t, func(p platform) {
+	onEveryPlatform(t, func(p platform) {
 		var lines []string
 		for i := range 700 {
 			lines = append(lines, fmt.Sprintf("line%03d 这是很长的一行中文代码注释内容", i))
@@ -181,7 +192,7 @@ func TestChatLongAnswerArrivesOnceThroughA429(t *testing.T) {
 }
 
 func TestChatRefusedMarkupGoesAsPlainText(t *testing.T) {
-	onBothPlatforms(t, func(p platform) {
+	onEveryPlatform(t, func(p platform) {
 		p.answerWith("**Bold** and [a link](https://example.com)")
 		p.refuseSends(func(content string) string {
 			if strings.Contains(content, "<b>") || strings.Contains(content, "**") {
@@ -195,7 +206,7 @@ func TestChatRefusedMarkupGoesAsPlainText(t *testing.T) {
 }
 
 func TestChatFaultsStayInTheirChat(t *testing.T) {
-	onBothPlatforms(t, func(p platform) {
+	onEveryPlatform(t, func(p platform) {
 		var tries sync.Map
 		p.refuseSends(func(content string) string {
 			for _, fault := range []string{"flood", "blocked"} {
@@ -220,7 +231,7 @@ func TestChatFaultsStayInTheirChat(t *testing.T) {
 }
 
 func TestChatGroups(t *testing.T) {
-	onBothPlatforms(t, func(p platform) {
+	onEveryPlatform(t, func(p platform) {
 		p.start()
 		in := func(u utterance) utterance { u.chat = theGroup; return u }
 		p.say(in(utterance{text: "chatter"}))
@@ -244,7 +255,7 @@ func TestChatGroups(t *testing.T) {
 }
 
 func TestChatTopicsHaveTheirOwnHistoryAndAssistant(t *testing.T) {
-	onBothPlatforms(t, func(p platform) {
+	onEveryPlatform(t, func(p platform) {
 		p.agent["assistants"] = obj{"default": obj{"models": []string{"main"}}, "poet": obj{"models": []string{"main"}, "prompt": "Speak in verse."}}
 		p.configure(obj{"chats": obj{p.id(theGroup) + "/" + p.id(1008): obj{"assistant": "poet", "respondTo": "all"}}})
 		p.start()
@@ -262,7 +273,7 @@ func TestChatTopicsHaveTheirOwnHistoryAndAssistant(t *testing.T) {
 }
 
 func TestChatFilesInAndOut(t *testing.T) {
-	onBothPlatforms(t, func(p platform) {
+	onEveryPlatform(t, func(p platform) {
 		p.agent["limits"] = obj{"attachmentBytes": 1024}
 		p.start()
 		p.album(tinyPNG, tinyPNG, tinyPNG)
@@ -280,7 +291,7 @@ func TestChatFilesInAndOut(t *testing.T) {
 }
 
 func TestChatShowsImagesFromTools(t *testing.T) {
-	onBothPlatforms(t, func(p platform) {
+	onEveryPlatform(t, func(p platform) {
 		server := mcp.NewServer(&mcp.Implementation{Name: "charts", Version: "1"}, nil)
 		mcp.AddTool(server, &mcp.Tool{Name: "draw"}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
 			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.ImageContent{MIMEType: "image/png", Data: tinyPNG}}}, nil, nil
@@ -299,7 +310,7 @@ func TestChatShowsImagesFromTools(t *testing.T) {
 }
 
 func TestChatVoiceAndPDF(t *testing.T) {
-	onBothPlatforms(t, func(p platform) {
+	onEveryPlatform(t, func(p platform) {
 		p.agent["transcription"] = obj{"baseUrl": p.model.URL + "/v1", "apiKey": modeltest.Key}
 		p.start()
 		p.contains(p.exchange(utterance{kind: "voice", data: []byte("call me back")}).text, "transcribed", "call me back")
@@ -312,7 +323,7 @@ func TestChatVoiceAndPDF(t *testing.T) {
 }
 
 func TestChatApprovalButtons(t *testing.T) {
-	onBothPlatforms(t, func(p platform) {
+	onEveryPlatform(t, func(p platform) {
 		p.write("config/tools.json", obj{"policy": []obj{{"tools": "write_file", "decision": "confirm"}}})
 		p.start()
 		p.say(utterance{chat: theGroup, topic: 1007, mention: true, text: `write_file {"path":"a.txt","content":"x"}`})
@@ -331,7 +342,7 @@ func TestChatApprovalButtons(t *testing.T) {
 }
 
 func TestChatQuestionsAndPairing(t *testing.T) {
-	onBothPlatforms(t, func(p platform) {
+	onEveryPlatform(t, func(p platform) {
 		p.start()
 		question := p.exchange(utterance{text: `ask_user {"question":"Which?","options":["red","blue"]}`})
 		equal(p.world, "buttons", fmt.Sprint(question.buttons), "[red blue]")
@@ -353,7 +364,7 @@ func TestChatQuestionsAndPairing(t *testing.T) {
 }
 
 func TestChatLanguageSetting(t *testing.T) {
-	onBothPlatforms(t, func(p platform) {
+	onEveryPlatform(t, func(p platform) {
 		p.configure(obj{"language": "zh"})
 		p.start()
 		equal(p.world, "answer", p.exchange(utterance{text: "/new"}).text, "已开始新的对话。")
@@ -361,7 +372,7 @@ func TestChatLanguageSetting(t *testing.T) {
 }
 
 func TestChatPreviewIsFinishedAfterACrash(t *testing.T) {
-	onBothPlatforms(t, func(p platform) {
+	onEveryPlatform(t, func(p platform) {
 		p.configure(obj{"streaming": true})
 		release := p.hold()
 		p.start()

@@ -42,7 +42,7 @@ func (p platform) nameOf(user int64) string {
 }
 
 func TestGroupTalkComesOnceWithNames(t *testing.T) {
-	onBothPlatforms(t, func(p platform) {
+	onEveryPlatform(t, func(p platform) {
 		p.start()
 		p.chatter(anOwner, "lunch at noon?")
 		p.chatter(aStranger, "我对花生过敏")
@@ -134,7 +134,7 @@ func TestGroupTalkOfTheBlockedAndForgottenIsLeftOut(t *testing.T) {
 }
 
 func TestGroupFilesAreFetchedOnlyWhenOpened(t *testing.T) {
-	onBothPlatforms(t, func(p platform) {
+	onEveryPlatform(t, func(p platform) {
 		downloads := func() int { return len(p.telegram.Calls("getFile")) + len(p.feishu.Calls("/resources/")) }
 		p.start()
 		p.say(utterance{from: anOwner, chat: theGroup, kind: "document", name: "预算.txt", data: []byte("the total is 42")})

@@ -56,7 +56,7 @@ func toolsOf(r modeltest.Request) string {
 }
 
 func TestSendLandsWhereTheNextMessageDoes(t *testing.T) {
-	onBothPlatforms(t, func(p platform) {
+	onEveryPlatform(t, func(p platform) {
 		p.telegram.Open(aMember)
 		p.start()
 		p.exchange(utterance{from: anOwner, text: "hello"})
@@ -169,7 +169,7 @@ func TestSendNamesWhatIsWrong(t *testing.T) {
 }
 
 func TestHookPostsEachBodyOnce(t *testing.T) {
-	onBothPlatforms(t, func(p platform) {
+	onEveryPlatform(t, func(p platform) {
 		p.connectors["hooks"] = obj{"builds": obj{"secret": hookSecret, "to": p.to(theGroup)}}
 		p.start()
 		p.exchange(utterance{chat: theGroup, mention: true, text: "hello"})

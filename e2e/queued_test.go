@@ -15,7 +15,7 @@ func (p platform) markedQueued(message any) bool {
 func TestWaitingMessageIsMarkedUntilItsTurn(t *testing.T) {
 	for _, mode := range []string{"running", "killed", "stopped"} {
 		t.Run(mode, func(t *testing.T) {
-			onBothPlatforms(t, func(p platform) {
+			onEveryPlatform(t, func(p platform) {
 				release := p.hold()
 				p.start()
 				first := p.say(utterance{chat: theGroup, mention: true, text: "slow"})

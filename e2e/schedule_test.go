@@ -38,7 +38,7 @@ func withQuickJobs(t *testing.T) platform {
 }
 
 func TestScheduleIsItsMakersInItsChat(t *testing.T) {
-	onBothPlatforms(t, func(p platform) {
+	onEveryPlatform(t, func(p platform) {
 		p.configure(obj{"language": "zh"})
 		p.agent["limits"] = obj{"schedulesPerPerson": 2}
 		p.start()

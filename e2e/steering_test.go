@@ -37,7 +37,7 @@ func (w *world) inSteps() (first, second func()) {
 }
 
 func TestACorrectionJoinsTheRunningTurn(t *testing.T) {
-	onBothPlatforms(t, func(p platform) {
+	onEveryPlatform(t, func(p platform) {
 		first, second := p.inSteps()
 		p.start()
 		p.say(utterance{chat: theGroup, mention: true, text: "work"})
@@ -111,7 +111,7 @@ func TestBusyQueueGivesEachMessageItsOwnAnswer(t *testing.T) {
 }
 
 func TestStoppingKeepsWhatWasWritten(t *testing.T) {
-	onBothPlatforms(t, func(p platform) {
+	onEveryPlatform(t, func(p platform) {
 		p.configure(obj{"streaming": true})
 		p.thinkOnce(modeltest.Reply{Text: "Once upon a time there lived a king", Hold: make(chan struct{})})
 		p.start()

@@ -41,7 +41,7 @@ func (p platform) awaitButtons(chat int64, want int) {
 }
 
 func TestAPlainYesOrNoAnswersAConfirmation(t *testing.T) {
-	onBothPlatforms(t, func(p platform) {
+	onEveryPlatform(t, func(p platform) {
 		p.configure(obj{"busy": "queue"}) // so that each message that is no answer has its own echo
 		p.write("config/tools.json", obj{"policy": []obj{{"tools": "write_file", "decision": "confirm"}, {"tools": "list_files", "decision": "approve"}}})
 		p.start()
@@ -185,8 +185,8 @@ func TestAKillAfterSIGTERMIsNoCrash(t *testing.T) {
 	c.await("echo: slow")
 }
 
-func TestFeishuAndTelegramAreTidiedAfterAKill(t *testing.T) {
-	onBothPlatforms(t, func(p platform) {
+func TestChatsAreTidiedAfterAKill(t *testing.T) {
+	onEveryPlatform(t, func(p platform) {
 		release := p.hold()
 		p.start()
 		p.say(utterance{text: `ask_user {"question":"Which?","options":["red","blue"]}`})
