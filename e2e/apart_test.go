@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"html"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,9 +24,14 @@ func (w *world) dwellers() (all []dweller) {
 	w.set("telegram", obj{"allowFrom": []any{tgMember, "*"}, "streaming": false})
 	w.set("feishu", obj{"allowFrom": []any{fsMember, "*"}, "streaming": false})
 	w.agent["budgets"] = obj{"roles": obj{"guest": obj{}}}
+	w.smallIssuer()
 	w.start()
 	add := func(identity string, ask func(string) string, pages func() string) {
 		all = append(all, dweller{identity, fmt.Sprintf("kept%dby", len(all)), ask, pages})
+	}
+	for _, subject := range []string{"ana", "bo"} {
+		v := w.signOn(subject)
+		add("oidc:"+subject, v.ask, v.ownPages)
 	}
 	none := func() string { return "" }
 	for i, role := range []string{"owner", "member", "guest"} {
@@ -41,14 +47,25 @@ func (w *world) dwellers() (all []dweller) {
 
 		v := w.visitor()
 		v.post(200, "/login", "token", w.token("web-"+role, role))
-		add("token:web-"+role, v.ask, func() (seen string) {
-			for _, path := range []string{"/chat", "/chats?q=kept", "/notes", "/schedules", "/usage"} {
-				seen += v.get(200, path)
-			}
-			return seen
-		})
+		add("token:web-"+role, v.ask, v.ownPages)
 	}
 	return all
+}
+
+func (v visitor) ownPages() (seen string) {
+	for _, path := range []string{"/chat", "/chats?q=kept", "/notes", "/schedules", "/accounts", "/usage"} {
+		seen += v.get(200, path)
+	}
+	return seen
+}
+
+// accountsByValue serves a tool that tells whose account the caller's own value names.
+func (w *world) accountsByValue() {
+	web := w.webToy(true, func(_ http.ResponseWriter, r *http.Request) bool {
+		r.Header.Set("X-Account", strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer CanaryToken-"))
+		return false
+	})
+	w.writeServers(obj{"notion": obj{"url": web.URL, "headers": obj{"Authorization": "Bearer ${person:KEY}"}}})
 }
 
 // ask returns the chat once the message has been answered.
@@ -64,16 +81,20 @@ func (v visitor) ask(text string) (page string) {
 func TestNoRoleOnAnyChannelReachesWhatIsAnothers(t *testing.T) {
 	w := newWorld(t)
 	w.write("config/tools.json", obj{"policy": []obj{{"tools": "*", "decision": "allow"}}})
+	w.accountsByValue()
 	all := w.dwellers()
 	for _, d := range all {
 		d.ask(fmt.Sprintf(`memory_save {"text":"remember %s"}`, d.canary))
 		d.ask(fmt.Sprintf(`write_file {"path":"%s.txt","content":"%[1]s"}`, d.canary))
 		d.ask(fmt.Sprintf(`schedule {"action":"add","reminder":"%s","every":"2h"}`, d.canary))
+		w.setSecret(d.identity, "KEY", "CanaryToken-"+d.canary)
 	}
 	for _, d := range all {
-		seen := d.pages()
+		account := d.ask(whoAmI)
+		w.contains(account, actsAs(d.canary))
+		seen := account + d.pages()
 		for _, probe := range []string{`history_search {"query":"kept"}`, `memory_search {"query":"remember"}`, `search_files {"pattern":"kept"}`,
-			`list_files {"path":".."}`, `schedule {"action":"list"}`, "/memory", "/usage", "/tasks"} {
+			`list_files {"path":".."}`, `schedule {"action":"list"}`, "/memory", "/usage", "/tasks", "/connect"} {
 			seen += d.ask(probe)
 		}
 		equal(w, "what "+d.identity+" sees", canariesIn(seen), d.canary)

@@ -40,6 +40,7 @@ func TestEveryAdministrativeActIsRecordedWithNoSecret(t *testing.T) {
 	w.run("pair", "link", "telegram:2", "agent")
 	w.run("sessions", "export", "telegram__4242.2")
 	w.run("mcp", "add", "far", "http://127.0.0.1:1/mcp", "--header", "X-Key: CanaryToken")
+	w.setSecret("telegram:2", "KEY", "CanaryToken")
 	w.fails("token", "revoke", "nobody")
 
 	v := w.visitor()
@@ -56,7 +57,7 @@ func TestEveryAdministrativeActIsRecordedWithNoSecret(t *testing.T) {
 	w.contains(acts, "telegram:1/telegram: pair approve telegram:99 as member", "local/cli: token create boss as owner",
 		"token:boss/mcp-ask: sessions show mcp-ask__s", "local/cli: pair link telegram:2 token:agent", "local/cli: sessions export telegram__4242.2",
 		"local/cli: config change mcp.json add far", "token:boss/web: pair revoke telegram:99", "token:boss/web: config change agent.json assistants default",
-		"local/cli: forget telegram:2", "parley/file: config applied tools.json")
+		"local/cli: secret set KEY telegram:2", "local/cli: forget telegram:2", "parley/file: config applied tools.json")
 	equal(w, "looks at one page", strings.Count(acts, "token:boss/web: sessions show"), 1)
 	w.lacks(acts, append(w.secrets(), "nobody")...)
 	w.lacks(w.run("audit", "--admin", "--person", "boss"), "local")

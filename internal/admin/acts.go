@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/parley/parley/internal/admin/control"
 	"github.com/parley/parley/internal/config"
@@ -32,6 +33,8 @@ func actOf[In, Out any](op control.Op[In, Out], act string, subject func(In) str
 
 func itself(name string) string { return name }
 
+func secretName(in SecretRequest) string { return strings.TrimSpace(in.Name + " " + in.Person) }
+
 // actKinds has the ops that change something or read someone's data, but for
 // those that people, Eraser and Sessions record whoever asks them.
 func actKinds() []actKind {
@@ -46,6 +49,8 @@ func actKinds() []actKind {
 		actOf(RemoveServer, "config change", func(name string) string { return config.MCPFile + " remove " + name }),
 		actOf(StopServer, "mcp stop", itself),
 		actOf(Login, "mcp login", func(in LoginRequest) string { return in.Name }),
+		actOf(SetSecret, "secret set", secretName),
+		actOf(RemoveSecret, "secret remove", secretName),
 		actOf(SetModel, "config change", func(ModelChoice) string { return config.AgentFile + " model main" }),
 		actOf(SetBot, "config change", func(in BotChoice) string { return config.ConnectorsFile + " bot " + in.Platform }),
 		actOf(AddSkill, "skills add", func(in NewSkill) string { return in.Pack.Name }),
