@@ -159,7 +159,7 @@ func TestOnlyTheMessageThatKillsTheServerIsSetAside(t *testing.T) {
 			w.kill()
 			w.launch()
 		}
-		equal(w, "a bounded number of deaths", deaths <= 6, true)
+		equal(w, "a bounded number of deaths", deaths <= 12, true) // nine, and any that came before it was on disk
 	}
 	w.contains(guilty.heard()[0], "set that message aside")
 	close(gate)
