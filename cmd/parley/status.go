@@ -30,6 +30,9 @@ func (c *cli) statusCommand() *cobra.Command {
 		for _, problem := range s.ConfigProblems {
 			fmt.Println("Not applied:", problem)
 		}
+		for _, caution := range s.ConfigCautions {
+			fmt.Println("Needs attention:", caution)
+		}
 		printTroubles(s.Troubles)
 		fmt.Println()
 		return printList(s.Connectors, false, "CONNECTOR STATE SINCE LAST-ERROR", func(c connectors.Status) []string {

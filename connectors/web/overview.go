@@ -54,6 +54,9 @@ func (c *Console) overview(r request) (_ templ.Component, err error) {
 	if c.options.Troubles != nil {
 		o.troubles = c.options.Troubles(r.Context())
 	}
+	for _, caution := range c.options.Admin.Config().Cautions() {
+		o.troubles = append(o.troubles, health.Trouble{Summary: caution})
+	}
 	o.days, err = c.dailyUsage(r.Context(), "")
 	if err == nil {
 		o.ownerCode, err = c.options.People.OwnerCode(r.Context())

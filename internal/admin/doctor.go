@@ -113,7 +113,7 @@ func (c checkup) checkConfig() {
 		c.report(Check{"config", CheckFailed, problem, "Mend the file; saving applies it."})
 	}
 	_, skipped := c.Skills.All()
-	for _, warning := range slices.Concat(c.settings.Warnings(c.path("config")), c.Policy.Idle(c.ctx), c.settings.MCP.Notes, skipped) {
+	for _, warning := range slices.Concat(c.settings.Warnings(c.path("config")), c.settings.Cautions(), c.Policy.Idle(c.ctx), c.settings.MCP.Notes, skipped) {
 		c.report(Check{"config", CheckWarn, warning, ""})
 	}
 	if len(problems) == 0 {

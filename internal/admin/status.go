@@ -24,6 +24,7 @@ type Status struct {
 	URLs           URLs                `json:"urls"`
 	Connectors     []connectors.Status `json:"connectors"`
 	ConfigProblems []string            `json:"configProblems,omitempty"`
+	ConfigCautions []string            `json:"configCautions,omitempty"`
 	Running        int                 `json:"runningTurns"`
 	Waiting        int                 `json:"waitingMessages"`
 	Troubles       []health.Trouble    `json:"troubles,omitempty"`
@@ -79,6 +80,7 @@ func (o Overview) Status(ctx context.Context) (Status, error) {
 	s, err := o.Summary(ctx)
 	_, skipped := o.Skills.All()
 	s.ConfigProblems = slices.Concat(o.Config.Problems(), o.Policy.Idle(ctx), o.Knowledge.Problems(ctx), skipped)
+	s.ConfigCautions = o.Config.Load().Cautions()
 	s.Troubles = o.Monitor.Troubles(ctx)
 	return s, err
 }

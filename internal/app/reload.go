@@ -43,9 +43,9 @@ func (a *App) apply(changed ...string) {
 		a.platforms.Configure()
 		a.applyConnectors()
 	}
-	if has(config.AgentFile, config.ConnectorsFile) {
+	if has(config.AgentFile, config.ConnectorsFile, config.ToolsFile) {
 		c := a.config.Load()
-		for _, warning := range slices.Concat(c.Warnings(a.config.Dir()), c.MissingAssistants(), c.Agent.Unpriced()) {
+		for _, warning := range slices.Concat(c.Warnings(a.config.Dir()), c.MissingAssistants(), c.Cautions()) {
 			a.logger.Warn(warning)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -35,6 +36,8 @@ type Config struct {
 	Agent      Agent
 	Tools      Tools
 	MCP        MCP
+	// misplaced holds what the decoder found, by file.
+	misplaced map[string][]string
 }
 
 // With returns the config with one file's content replaced, and the secrets
@@ -57,6 +60,11 @@ func (c Config) With(path string, content []byte, env Env) (_ Config, secrets []
 	case MCPFile:
 		c.MCP, err = decodeMCP(d, content)
 	}
+	misplaced := map[string][]string{}
+	maps.Copy(misplaced, c.misplaced)
+	misplaced[filepath.Base(path)] = d.misplaced
+	maps.DeleteFunc(misplaced, func(_ string, found []string) bool { return found == nil })
+	c.misplaced = misplaced
 	for _, name := range secretVariables {
 		d.secrets = append(d.secrets, env.get(name))
 	}

@@ -98,3 +98,29 @@ func TestLimitsHaveCeilings(t *testing.T) {
 		}
 	}
 }
+
+func TestANearMissOfAPersonalEntryIsNeverShared(t *testing.T) {
+	for keys, want := range map[string]string{
+		`"perperson":true`:                  `write "perPerson"`,
+		`"per_person":true`:                 `write "perPerson"`,
+		`"Per-Persn":true`:                  `write "perPerson"`,
+		`"perUser":true`:                    `write "perPerson"`,
+		`"oauth":{"perPerson":true}`:        `write "perPerson"`,
+		`"env":{"K":"${Person:K}"}`:         "write exactly ${person:NAME}",
+		`"env":{"K":"${person.K}"}`:         "write exactly ${person:NAME}",
+		`"env":{"K":"${ person : K }"}`:     "write exactly ${person:NAME}",
+		`"env":{"K":"{{person.K}}"}`:        "write exactly ${person:NAME}",
+		`"env":{"K":"$person:K"}`:           "write exactly ${person:NAME}",
+		`"args":["${PERSON:K}"]`:            "works only in",
+		`"environment":{"K":"${person:K}"}`: "works only in",
+		`"env":{"K":"${person:K}"}`:         "",
+		`"env":{"K":"${PERSON:-ann}"}`:      "",
+		`"permissions":[],"persona":"x"`:    "",
+	} {
+		c := load(t, MCPFile, []byte(`{"mcpServers":{"a":{"command":"x",`+keys+`}}}`)).MCP
+		_, runs := c.Servers["a"]
+		if runs != (want == "") || !strings.Contains(c.Skipped["a"], want) {
+			t.Errorf("%s: runs is %v, with %q; want %q", keys, runs, c.Skipped["a"], want)
+		}
+	}
+}

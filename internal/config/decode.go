@@ -71,6 +71,8 @@ type decoder struct {
 	// lenient turns unknown keys into notes, for entries written for other programs.
 	lenient bool
 	notes   []string
+	// misplaced names each ${person:NAME} outside mcp.json.
+	misplaced []string
 }
 
 // parse reads JSON with comments and trailing commas, in any encoding an editor uses.
@@ -184,6 +186,9 @@ func (d *decoder) value(v hujson.Value, out reflect.Value, name string, tag refl
 	if err := d.scalar(literal, out, name, tag); err != nil {
 		return d.errorAt(v.StartOffset, "%s %v%s", name, err, notSet(d.unset[firstUnset:]))
 	}
+	if !d.lenient && likePersonValue.Match(literal) {
+		d.misplaced = append(d.misplaced, d.errorAt(v.StartOffset, "%s is taken as it is written, since %v", name, errMisplacedValue).Error())
+	}
 	return nil
 }
 
@@ -249,10 +254,14 @@ func (d *decoder) section(offset int, object *hujson.Object, out reflect.Value) 
 			return nil
 		case !known:
 			err := d.errorAt(m.Name.StartOffset, "unknown key %q; did you mean %q?", key, text.Nearest(key, slices.Sorted(maps.Keys(fields))))
-			if d.lenient {
-				d.notes, err = append(d.notes, err.Error()), nil
+			if !d.lenient {
+				return err
 			}
-			return err
+			if problem := checkUnknownKey(key, m.Value.String()); problem != nil {
+				return d.errorAt(m.Name.StartOffset, "%v", problem)
+			}
+			d.notes = append(d.notes, err.Error())
+			return nil
 		}
 		offsets[key] = m.Value.StartOffset
 		return d.value(m.Value, out.FieldByIndex(f.Index), strconv.Quote(key), f.Tag)

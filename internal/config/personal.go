@@ -2,10 +2,10 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
-	"strings"
 )
 
 // MCPCallbackPath is where the web port takes people back from connecting an account.
@@ -14,6 +14,25 @@ const MCPCallbackPath = "/mcp/oauth/callback"
 const personMark = "${person:"
 
 var personValue = regexp.MustCompile(`\$\{person:([A-Za-z_][A-Za-z0-9_]*)\}`)
+
+// These match what was surely meant as ${person:NAME} and as "perPerson". ${PERSON:-x} is a variable.
+var (
+	likePersonValue = regexp.MustCompile(`\$\{person:|(?i)\$\{\s*person\s*(?:[./]|:[^-])|\$person:\w|\{\s*person[:.]\w+\s*\}`)
+	likePerPerson   = regexp.MustCompile(`(?i)^\s*per[\W_]*(?:p[a-z]{3,6}|users?)\s*$`)
+)
+
+var errMisplacedValue = errors.New(`${person:NAME} works only in "headers" and "env" of a server in mcp.json`)
+
+// checkUnknownKey refuses to pass over a key without which a server would be shared by mistake.
+func checkUnknownKey(key, value string) error {
+	switch {
+	case likePerPerson.MatchString(key):
+		return fmt.Errorf(`unknown key %q; write "perPerson", next to "url" or "command"`, key)
+	case likePersonValue.MatchString(value):
+		return fmt.Errorf("unknown key %q; %w", key, errMisplacedValue)
+	}
+	return nil
+}
 
 func headersAndEnv(s MCPServer) []string {
 	return slices.Concat(slices.Collect(maps.Values(s.Headers)), slices.Collect(maps.Values(s.Env)))
@@ -48,13 +67,15 @@ func WithPersonValues(s MCPServer, values map[string]string) MCPServer {
 }
 
 func checkPersonal(s MCPServer) error {
-	marked := func(value string) bool { return strings.Contains(value, personMark) }
+	marked := likePersonValue.MatchString
+	elsewhere := slices.Concat(s.Args, s.Volumes, s.OAuth.Scopes, slices.Collect(maps.Keys(s.Headers)), slices.Collect(maps.Keys(s.Env)),
+		[]string{s.URL, s.Command, s.Image, s.Cwd, s.EnvFile, s.CAFile, s.Path, s.User, s.OAuth.ClientID, s.OAuth.ClientSecret, s.OAuth.ClientMetadataURL})
 	malformed := func(value string) bool { return marked(personValue.ReplaceAllString(value, "")) }
 	switch {
-	case slices.ContainsFunc(slices.Concat(s.Args, s.Volumes, []string{s.URL, s.Command, s.Image, s.Cwd, s.EnvFile, s.OAuth.ClientID, s.OAuth.ClientSecret}), marked):
-		return errors.New(`${person:NAME} works only in "headers" and "env"`)
+	case slices.ContainsFunc(elsewhere, marked):
+		return errMisplacedValue
 	case slices.ContainsFunc(headersAndEnv(s), malformed):
-		return errors.New("the NAME of ${person:NAME} may have only letters, digits and _, and no fallback")
+		return errors.New("write exactly ${person:NAME}, with person in lower case; NAME may have only letters, digits and _, and no fallback")
 	case s.KeepRunning && IsPersonal(s):
 		return errors.New(`a server that runs for each person ends when idle; remove "keepRunning", and raise "idleSeconds" if need be`)
 	}

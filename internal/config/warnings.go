@@ -34,6 +34,15 @@ func (c *Config) Warnings(configDir string) (warnings []string) {
 	return warnings
 }
 
+// Cautions lists what is in force as it is written, with an effect that can hardly be meant.
+func (c *Config) Cautions() []string {
+	cautions := c.Agent.Unpriced()
+	for _, file := range Files {
+		cautions = append(cautions, c.misplaced[file]...)
+	}
+	return cautions
+}
+
 // MissingAssistants lists the bots that name an assistant which is not there.
 func (c *Config) MissingAssistants() (problems []string) {
 	for bot, chat := range c.Connectors.Bots {

@@ -68,11 +68,10 @@ func toolPatterns(typed, builtin []string) []string {
 	return slices.Compact(patterns)
 }
 
-// Idle lists the parts of the policy, the budgets and the entitlements that can match nothing, and what cost caps cannot count.
+// Idle lists the parts of the policy, the budgets and the entitlements that can match nothing.
 func (p Policy) Idle(ctx context.Context) (problems []string) {
 	c := p.Config.Load()
 	budgets := c.Agent.Budgets
-	problems = c.Agent.Unpriced()
 	entitled := entitledPeople(c.Agent)
 	if len(c.Tools.Policy)+len(budgets.People)+len(budgets.Tokens)+len(entitled) == 0 {
 		return append(problems, unusableAssistants(c.Agent)...)
