@@ -178,8 +178,7 @@ func TestOwnLoginsAreKeptApart(t *testing.T) {
 	client := w.toolClient("ci", "member")
 	w.lacks(toJSON(client.toolNames()), "mcp_notion__headers")
 	invitation, _ := client.call("mcp_notion__connect", obj{})
-	w.contains(w.operatorVisit().agreeAs("operator", invitation), "signed in to the console as someone else")
-	invitation, _ = client.call("mcp_notion__connect", obj{})
+	w.contains(w.operatorVisit().agreeAs("operator", invitation), "signed in to the console as someone else", "private window", "join")
 	w.visitor().agreeAs("robot", invitation)
 	w.contains(client.text("mcp_notion__headers", obj{}), actsAs("robot"))
 
@@ -307,4 +306,43 @@ func TestOwnProcessesAreApartBoundedAndEnded(t *testing.T) {
 	w.awaitGone(pids[2])
 	w.contains(clients[0].text("mcp_toy__env", obj{}), "WHO=n0")
 	w.awaitGone(w.toyDid("toy", "start")...)
+}
+
+func TestOwnValuesAreMaskedOnlyForTheirPerson(t *testing.T) {
+	w := newWorld(t)
+	w.writeServers(obj{"toy": w.toy("toy", nil, "WHO=${person:WHO}"),
+		"broken": obj{"command": "/bin/sh", "args": []string{"-c", `echo "bad key $K" >&2; exit 1`}, "env": obj{"K": "key=${person:K};"}}})
+	w.start()
+	mei, olga := w.toolClient("mei", "member"), w.toolClient("olga", "member")
+	w.setSecret("token:olga", "WHO", "olgas-own-value")
+	unaffected := func() {
+		w.Helper()
+		olga.text("write_file", obj{"path": "a", "content": "my password"})
+		w.contains(olga.text("read_file", obj{"path": "a"}), "my password")
+		w.contains(olga.text("mcp_toy__echo", obj{"words": "my password"}), "my password")
+		w.contains(olga.text("mcp_toy__env", obj{}), "WHO=[redacted]")
+	}
+	w.setSecret("token:mei", "WHO", "password")
+	w.contains(mei.text("mcp_toy__env", obj{}), "WHO=[redacted]")
+	w.lacks(mei.text("mcp_toy__echo", obj{"words": "my password"}), "password")
+	unaffected()
+
+	w.setSecret("token:mei", "K", "CanaryToken-mei")
+	failure, _ := mei.call("mcp_broken__connect", obj{})
+	w.contains(failure, "exited with code 1")
+	w.awaitLog("bad key")
+	w.lacks(failure+w.log.String(), "CanaryToken")
+
+	w.run("secret", "remove", "WHO", "--person", "token:mei")
+	unaffected()
+}
+
+func TestAPersonsValueWhereItCannotWorkIsReported(t *testing.T) {
+	w := newWorld(t)
+	w.addModel("own", obj{"apiKey": "${person:K}"})
+	w.start()
+	doctor, _, _ := w.try("", "doctor") // the model's check fails too
+	for _, report := range []string{doctor, w.run("status"), w.log.String()} {
+		w.contains(report, "apiKey", "${person:NAME} works only in")
+	}
 }

@@ -23,8 +23,8 @@ func TestAStateIsSpentOnceAndExpires(t *testing.T) {
 		if err := s.consents.Put(t.Context(), key, Consent{State: "state", Verifier: "verifier", Expires: time.Now().Add(left)}); err != nil {
 			t.Fatal(err)
 		}
-		_, _, first := s.spend(t.Context(), "state")
-		_, _, second := s.spend(t.Context(), "state")
+		_, _, first := s.spend(t.Context(), "state", "")
+		_, _, second := s.spend(t.Context(), "state", "")
 		if (first == nil) != want || second == nil {
 			t.Errorf("with %v left, taking the state gave: %v, and again: %v", left, first, second)
 		}

@@ -91,7 +91,8 @@ func (s *server) discoverClient(ctx context.Context, a alias, redirectURL string
 		scopes = append(scopes, "offline_access")
 	}
 	for _, scope := range scopes {
-		if scope = a.reveal(scope); !slices.Contains(config.Scopes, scope) {
+		scope = a.reveal(scope)
+		if !slices.Contains(config.Scopes, scope) {
 			config.Scopes = append(config.Scopes, scope)
 		}
 	}

@@ -92,7 +92,6 @@ func (m *Manager) spawn(do func()) { m.work.Go(do) }
 
 // Configure makes the global servers those of mcp.json. Unchanged ones are left alone.
 func (m *Manager) Configure() {
-	m.maskValues()
 	c := m.options.Config()
 	wanted := maps.Clone(c.MCP.Servers)
 	maps.DeleteFunc(wanted, func(_ string, s config.MCPServer) bool { return !s.Enabled })

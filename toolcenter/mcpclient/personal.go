@@ -87,8 +87,10 @@ func (m *Manager) own(ctx context.Context, pattern *server, person string) (*ser
 	if s == nil || s.fingerprint != fingerprint {
 		m.dropLocked(func(other *server) bool { return other == s })
 		m.makeRoomLocked()
-		m.options.Redactor.Add(slices.Collect(maps.Values(held.values))...)
 		s = newServer(m, pattern.serverKey, config.WithPersonValues(pattern.settings, held.values), pattern.prefix)
+		values := slices.Collect(maps.Values(held.values))
+		s.values.Add(values...)
+		s.private.Add(values...)
 		s.isPattern = false
 		s.pattern = pattern
 		s.person = person
@@ -171,7 +173,7 @@ func (m *Manager) mayConnect(pattern *server, c toolcenter.Caller) bool {
 
 // guarded makes a tool of a person's server ask for the credentials that they lack.
 func (s *server) guarded(t toolcenter.Tool) toolcenter.Tool {
-	m, run := s.manager, t.Run
+	m, run := s.manager, s.masking(t.Run)
 	t.Person = s.person
 	t.Personal = true
 	t.Run = func(ctx context.Context, call toolcenter.Call) (toolcenter.Result, error) {

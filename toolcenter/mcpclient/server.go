@@ -40,6 +40,8 @@ type server struct {
 	onTrial bool
 	// private masks what is kept out of the server's status and log lines.
 	private secret.Redactor
+	// values masks its person's values, which are kept out of its results too.
+	values secret.Redactor
 
 	// ctx ends when the server is retired or the manager closed.
 	ctx    context.Context

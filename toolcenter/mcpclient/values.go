@@ -2,9 +2,9 @@ package mcpclient
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -14,6 +14,7 @@ import (
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/store"
+	"github.com/parley/parley/toolcenter"
 )
 
 const (
@@ -61,7 +62,6 @@ func (m *Manager) SetValue(ctx context.Context, person, name, value string) erro
 	case len(had) >= maxValues && !slices.Contains(had, name):
 		return fmt.Errorf("a person may have %d values at most; remove one first", maxValues)
 	}
-	m.options.Redactor.Add(value)
 	if err := m.values.Put(ctx, store.VaultKey{Owner: person, Name: name}, value); err != nil {
 		return err
 	}
@@ -91,17 +91,25 @@ func (m *Manager) reset(ctx context.Context, pattern *server, person string) err
 	return m.catalogs.Delete(ctx, store.VaultKey{Owner: person, Name: pattern.name})
 }
 
-// maskValues tells the redactor of everyone's values, if any entry uses them.
-func (m *Manager) maskValues() {
-	entries := slices.Collect(maps.Values(m.options.Config().MCP.Servers))
-	if !slices.ContainsFunc(entries, config.IsPersonal) {
-		return
+// masking keeps a person's values out of all that a tool of their server gives back.
+// People choose their values freely, so the redactor that everyone shares never learns them.
+func (s *server) masking(run toolFunc) toolFunc {
+	// The shared secrets go first, or a value that is a part of one would uncover the rest.
+	mask := func(said string) string { return s.values.Redact(s.manager.options.Redactor.Redact(said)) }
+	return func(ctx context.Context, call toolcenter.Call) (toolcenter.Result, error) {
+		progress, ask := call.Progress, call.Ask
+		call.Progress = func(line string) { progress(mask(line)) }
+		call.Ask = func(ctx context.Context, question string, options []string) (string, error) {
+			return ask(ctx, mask(question), options)
+		}
+		result, err := run(ctx, call)
+		result.Text = mask(result.Text)
+		result.Structured = json.RawMessage(mask(string(result.Structured)))
+		if err != nil && !errors.Is(err, errNeedsConsent) {
+			err = errors.New(mask(err.Error()))
+		}
+		return result, err
 	}
-	keys, _ := m.values.Keys(m.ctx) // what cannot be read cannot be used either
-	var values []string
-	for _, key := range keys {
-		value, _ := m.values.Get(m.ctx, key)
-		values = append(values, value)
-	}
-	m.options.Redactor.Pin("people's values", values...)
 }
+
+type toolFunc = func(context.Context, toolcenter.Call) (toolcenter.Result, error)

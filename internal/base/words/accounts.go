@@ -11,7 +11,12 @@ var (
 	AccountGiven           = Phrase{"[I have now connected my %s account. Carry on with this request of mine:]", "[我已连接 %s 账号。请继续处理我的这个请求：]"}
 	AccountConnected       = Phrase{"Your %s account is connected.", "你的 %s 账号已连接。"}
 	AccountConnectedPage   = Phrase{"Your %s account is connected. You can close this page.", "你的 %s 账号已连接。可以关闭此页面。"}
-	ConsentInOthersBrowser = Phrase{"the link was opened in a browser that is signed in to the console as someone else", "打开链接的浏览器以其他人的身份登录了控制台"}
+	ConsentInOthersBrowser = Phrase{"Nothing was connected: this browser is signed in to the console as someone else, not as the one who asked for the link. " +
+		"If you asked for it yourself, it still works: open the link that Parley sent you in a private window, or first join your two identities under Chat accounts in the console. " +
+		"If another person sent it to you, stop here, since it would give them your account.",
+		"未连接任何账号：此浏览器登录控制台的身份与请求链接的人不同。" +
+			"如果链接是你自己请求的，它仍然有效：请在无痕窗口中打开 Parley 发给你的链接，或先在控制台的“聊天账号”页面关联两个身份。" +
+			"如果链接是别人发给你的，请勿继续，否则对方将获得你的账号。"}
 
 	AccountNeedsValues = Phrase{"%s needs your own %s. %s Never send it in a chat.", "%s 需要你自己的 %s。%s请勿在聊天中发送。"}
 	ValuesInConsole    = Phrase{"Set it on the console's Accounts page, %s, and ask me again.", "请在控制台的“账号”页面（%s）中设置，然后重新发起请求。"}
