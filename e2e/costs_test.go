@@ -82,6 +82,11 @@ func TestCostIsTheProvidersThenThePriceThenTheTables(t *testing.T) {
 	w.contains(sheet, "\n'=1+1,,1,1000,0,10,,1010\n", "\nrouter,,1,1000,0,10,0.25,0\n")
 	_, metrics := w.probeWeb("/metrics", w.token("watcher", "owner"))
 	w.contains(metrics, `parley_cost_dollars_total{model="router"} 0.25`, `parley_unpriced_tokens_total{model="local"} 1010`)
+	for _, role := range []string{"member", "guest"} {
+		_, metrics = w.probeWeb("/metrics", w.token("a-"+role, role))
+		w.contains(metrics, "parley_tokens_total")
+		w.lacks(metrics, "parley_cost", "parley_unpriced")
+	}
 	w.contains(w.operatorVisit().get(200, "/usage?all"), "$0.25", "cost unknown", "Known cost")
 	w.lacks(w.memberVisit("other").get(200, "/usage?all"), "$0.25")
 }
@@ -132,11 +137,11 @@ func TestCostWarningsEndTheAnswerWhereThereIsNoChat(t *testing.T) {
 	w.atADimeACall()
 	delete(w.connectors, "telegram")
 	delete(w.connectors, "feishu")
-	w.agent["budgets"] = obj{"tokens": obj{"ci": obj{"monthlyCost": 0.1}}, "total": obj{"dailyCost": 0.25}}
+	w.agent["budgets"] = obj{"tokens": obj{"ci": obj{"monthlyCost": 0.05}}, "total": obj{"dailyCost": 0.25}}
 	ci := w.start().asker("ci", "member")
-	w.contains(ci.ask("one"), "echo: one", "This token's monthly budget has reached 80%")
+	w.contains(ci.ask("one"), "echo: one", "This token's monthly budget is used up: $0.10 of $0.05")
 	refusal, _ := ci.call("askWithSession", obj{"message": "two"})
-	w.contains(refusal, "This token's monthly budget of $0.10 is used up")
+	w.contains(refusal, "This token's monthly budget of $0.05 is used up")
 	w.contains(w.run("ask", "three"), "total daily budget has reached 80%")
 	equal(w, "the next answer", w.run("ask", "four"), "echo: four")
 }
@@ -175,6 +180,10 @@ func TestCostCapCallsNothingThatHasNoPrice(t *testing.T) {
 	equal(w, "an answer under no cap", w.telegramChat(tgOwner).ask("hi"), "echo: hi")
 	for _, report := range []string{w.says("doctor"), w.says("status"), w.log.String()} {
 		w.contains(report, "model main has no known price", "embeddings has no known price", "transcription has no known price")
+	}
+	for _, report := range []string{w.run("status"), w.operatorVisit().get(200, "/")} {
+		w.contains(report, "Needs attention: agent.json: model main has no known price")
+		w.lacks(report, "Not applied")
 	}
 	w.addModel("free", obj{"price": obj{"input": 0, "output": 0}})
 	w.agent["assistants"] = obj{"default": obj{"models": []string{"main", "free"}}}

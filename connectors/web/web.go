@@ -25,6 +25,7 @@ import (
 	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/internal/transport/listen"
+	"github.com/parley/parley/toolcenter"
 	"github.com/parley/parley/toolcenter/mcpclient"
 	"github.com/parley/parley/toolcenter/schedule"
 	"github.com/parley/parley/toolcenter/skills"
@@ -76,6 +77,8 @@ type Options struct {
 	Logger     *slog.Logger
 	// Metrics needs a token, and FeishuCallback no sign-in.
 	Metrics, FeishuCallback http.Handler
+	// OwnerMetrics, if set, is what owners get in place of Metrics.
+	OwnerMetrics http.Handler
 	// Hooks, if set, gets POST /hooks/{name}, and checks its own secrets.
 	Hooks http.Handler
 	// Troubles, if set, lists what is not getting done.
@@ -179,9 +182,14 @@ func (c *Console) ready(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (c *Console) metrics(w http.ResponseWriter, r *http.Request) {
-	if _, ok := c.identify(r); !ok {
+	caller, ok := c.identify(r)
+	if !ok {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="parley"`)
 		http.Error(w, `This needs a token. Make one with "parley token create NAME".`, http.StatusUnauthorized)
+		return
+	}
+	if caller.Role == toolcenter.Owner && c.options.OwnerMetrics != nil {
+		c.options.OwnerMetrics.ServeHTTP(w, r)
 		return
 	}
 	c.options.Metrics.ServeHTTP(w, r)

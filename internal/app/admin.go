@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"net/http"
 
 	"github.com/parley/parley/agent"
 	"github.com/parley/parley/connectors/web"
@@ -32,8 +33,9 @@ func (a *App) openAdmin(monitor admin.Monitor) {
 		Admin: forConsole, Operations: forConsole,
 		Agent: a.agent, People: a.people, Store: a.store, History: a.history,
 		Servers: a.servers, Schedules: a.scheduler, Skills: a.skills, Workspaces: a.workspaces,
-		Redact: a.redactor.Redact, Logger: a.logger, Metrics: a.metrics, FeishuCallback: a.platforms.Callback(config.FeishuPlatform),
-		Hooks: a.poster, Troubles: monitor.Troubles, Withdraw: a.disk.Withdraw})
+		Redact: a.redactor.Redact, Logger: a.logger, Metrics: a.metrics, OwnerMetrics: http.HandlerFunc(a.metrics.ServeWithCosts),
+		FeishuCallback: a.platforms.Callback(config.FeishuPlatform),
+		Hooks:          a.poster, Troubles: monitor.Troubles, Withdraw: a.disk.Withdraw})
 	a.admin = admin.Operations{
 		Overview:  admin.Overview{Dir: a.options.Dir, Config: a.config, Monitor: monitor, Policy: a.policy(), Skills: a.skills, Knowledge: a.knowledge, Agent: a.agent, People: a.people},
 		SignIn:    admin.SignIn{Config: a.config, Serving: a.serving.Load, NewLink: a.console.Link, People: a.people, Stopped: a.ctx.Done()},

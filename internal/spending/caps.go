@@ -85,9 +85,13 @@ func (c Cap) Standing(language string) string {
 	return words.CapStanding.In(language, c.wording.Name.In(language), c.spent, c.limit)
 }
 
-// Warning says that the cap is near.
+// Warning says that the cap is near, or that one call has gone all the way.
 func (c Cap) Warning(language string) string {
-	return words.CapNear.In(language, c.wording.Name.In(language), c.spent, c.limit) + " " + c.wording.Renewal.In(language)
+	phrase := words.CapNear
+	if c.spent >= c.limit {
+		phrase = words.CapPassed
+	}
+	return phrase.In(language, c.wording.Name.In(language), c.spent, c.limit) + " " + c.wording.Renewal.In(language)
 }
 
 // OverCap is the error of a call that was not made.

@@ -100,7 +100,7 @@ func (m *Meter) warnOwners(ctx context.Context, caps []Cap) error {
 	}
 	owners, err := m.Owners(ctx)
 	for _, c := range near {
-		m.Logger.Warn("80% of budgets.total is used", "period", c.period, "spent", c.spent, "cap", c.limit)
+		m.Logger.Warn("at least 80% of budgets.total is used", "period", c.period, "spent", c.spent, "cap", c.limit)
 		for _, owner := range owners {
 			err = errors.Join(err, m.Post(ctx, owner, c.Warning(owner.Language)))
 		}

@@ -29,6 +29,7 @@ type Sources struct {
 type Metrics struct {
 	sources Sources
 	counted *metrics.Set
+	costs   *metrics.Set
 }
 
 var help = map[string]string{
@@ -54,7 +55,7 @@ var turnSeconds = metrics.ExponentialBuckets(0.125, 2, 13)
 // New returns metrics at zero.
 func New(s Sources) *Metrics {
 	metrics.ExposeMetadata(true)
-	return &Metrics{sources: s, counted: metrics.NewSet()}
+	return &Metrics{sources: s, counted: metrics.NewSet(), costs: metrics.NewSet()}
 }
 
 var escaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
@@ -87,8 +88,8 @@ func (m *Metrics) Tokens(model string, u sessions.Usage) {
 // Cost counts a charge. A counter cannot fall, so a correction downwards is left out.
 func (m *Metrics) Cost(model string, dollars float64, unpricedTokens int) {
 	model = label("model", model)
-	m.counted.GetOrCreateFloatCounter(series("parley_cost_dollars_total", model)).Add(max(dollars, 0))
-	m.add(unpricedTokens, "parley_unpriced_tokens_total", model)
+	m.costs.GetOrCreateFloatCounter(series("parley_cost_dollars_total", model)).Add(max(dollars, 0))
+	m.costs.GetOrCreateCounter(series("parley_unpriced_tokens_total", model)).Add(max(unpricedTokens, 0))
 }
 
 // Call counts a tool call. Names that others can make up are not kept.
@@ -101,10 +102,20 @@ func (m *Metrics) Call(tool, outcome string) {
 	m.add(1, "parley_tool_calls_total", label("outcome", outcome), label("tool", tool))
 }
 
-func (m *Metrics) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+// ServeHTTP serves all but the costs.
+func (m *Metrics) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.serve(w, r, m.counted) }
+
+// ServeWithCosts serves all.
+func (m *Metrics) ServeWithCosts(w http.ResponseWriter, r *http.Request) {
+	m.serve(w, r, m.counted, m.costs)
+}
+
+func (m *Metrics) serve(w http.ResponseWriter, r *http.Request, counters ...*metrics.Set) {
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 	var own strings.Builder
-	m.counted.WritePrometheus(&own)
+	for _, set := range counters {
+		set.WritePrometheus(&own)
+	}
 	m.writeGauges(&own)
 	m.writeTroubles(r.Context(), &own)
 	for line := range strings.Lines(own.String()) {

@@ -27,6 +27,7 @@ func troubled() *Metrics {
 	m.Turn("web", "done", 1)
 	m.Tokens("main", sessions.Usage{})
 	m.Call("shell", "ok")
+	m.Cost("main", 1, 1)
 	return m
 }
 
@@ -71,7 +72,7 @@ func TestALabelStaysText(t *testing.T) {
 func TestEverySeriesHasHelp(t *testing.T) {
 	m := troubled()
 	page := httptest.NewRecorder()
-	m.ServeHTTP(page, httptest.NewRequestWithContext(t.Context(), "GET", "/metrics", nil))
+	m.ServeWithCosts(page, httptest.NewRequestWithContext(t.Context(), "GET", "/metrics", nil))
 	for name, text := range help {
 		if !strings.Contains(page.Body.String(), "# HELP "+name+" "+text+"\n") {
 			t.Errorf("%s has no help", name)

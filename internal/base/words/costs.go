@@ -17,7 +17,8 @@ var (
 
 	CapStanding     = Phrase{"%s: %s of %s used.", "%s：已用 %s，共 %s。"}
 	CapNear         = Phrase{"%s has reached 80%%: %s of %s is used.", "%s已达 80%%：已用 %s，共 %s。"}
-	CapNearInGroup  = Phrase{"One of your budgets has reached 80%%. Send me /usage in private for the figures.", "你的一项预算已达 80%%。请私聊发送 /usage 查看详情。"}
+	CapPassed       = Phrase{"%s is used up: %s of %s is used.", "%s已用完：已用 %s，共 %s。"}
+	CapNearInGroup  = Phrase{"One of your budgets is nearly or fully used. Send me /usage in private for the figures.", "你的一项预算即将或已经用完。请私聊发送 /usage 查看详情。"}
 	CapReached      = Phrase{"%s of %s is used up.", "%s（%s）已用完。"}
 	CapReachedPlain = Phrase{"%s is used up.", "%s已用完。"}
 	NoPrice         = Phrase{"%s has no known price, so it cannot be used under a cost cap. The owner should give it a `price` in agent.json.",
