@@ -96,7 +96,12 @@ func TestAWorkspaceKeepsToItsLimit(t *testing.T) {
 	w.contains(write("b", 60_000), "limits.workspaceBytes")
 	w.contains(write("a", 90_000), "Wrote")
 	w.contains(shell("rm a; head -c 50000000 /dev/zero >big; wc -c <big"), "100352", "limits.workspaceBytes")
-	w.contains(shell("rm big; i=0; while :; do i=$((i+1)); head -c 9000 /dev/zero >f$i; sleep 0.01; done"), "the command was ended", "limits.workspaceBytes")
+	for _, growth := range []string{"cp big copy", "head -c 9000 big >part", "echo more >>part"} {
+		w.contains(shell(growth), "limits.workspaceBytes", "can read and delete")
+	}
+	w.contains(shell("cat * | wc -c"), "100352")
+	w.lacks(shell("rm big copy part"), "limits.workspaceBytes")
+	w.contains(shell("i=0; while :; do i=$((i+1)); head -c 9000 /dev/zero >f$i; sleep 0.01; done"), "the command was ended", "limits.workspaceBytes")
 	w.lacks(shell("rm f*"), "limits.workspaceBytes")
 	w.contains(write("b", 60_000), "Wrote")
 
@@ -119,6 +124,9 @@ func TestRetentionIsPreviewedAndRemovesOnlyWhatIsOld(t *testing.T) {
 	}
 	w.inDatabase(`UPDATE audit SET at = ? WHERE tool = 'memory_save' RETURNING at`, []any{then.UnixMilli()}, new(int64))
 	w.start().contains(w.fails("retention"), "everything is kept")
+	for _, days := range []string{"-1", "9223372036854775807"} {
+		w.contains(w.fails("retention", "--apply", "--days", days), "--days must be from 1 to 36500")
+	}
 	w.contains(w.run("retention", "--days", "32"), "0 conversations")
 	w.contains(w.run("retention", "--days", "30"), "telegram__4242.2\nWould remove", "1 conversation ", "1 other file", "1 audit row")
 	equal(w, "what a preview leaves", w.read(stale)+w.memberFile("a"), "xx")
@@ -168,6 +176,16 @@ func TestExportHasAllOfOnePersonAndNothingOfAnother(t *testing.T) {
 	w.contains(files["groups/telegram__4242.-100.jsonl"], "group mine")
 	w.lacks(all, "theirs")
 	w.contains(w.fails("export", "nobody"), "nobody is known")
+
+	said := w.says("export", "telegram:2", "taken.tar.gz")
+	w.contains(said, "give it only to them")
+	w.lacks(said, "keys")
+	first, err := os.ReadFile(filepath.Join(w.home, "taken.tar.gz"))
+	w.must(err)
+	w.contains(w.fails("export", "telegram:1", "taken.tar.gz"), "already exists")
+	kept, err := os.ReadFile(filepath.Join(w.home, "taken.tar.gz"))
+	w.must(err)
+	equal(w, "the first archive is kept", string(kept) == string(first), true)
 }
 
 // stdio starts the bridge as a desktop client would.

@@ -15,6 +15,7 @@ import (
 	"github.com/parley/parley/internal/admin/control"
 	"github.com/parley/parley/internal/app"
 	"github.com/parley/parley/internal/base/durable"
+	"github.com/parley/parley/internal/base/text"
 )
 
 func (c *cli) backupCommand() *cobra.Command {
@@ -24,16 +25,22 @@ func (c *cli) backupCommand() *cobra.Command {
 			return err
 		}
 		hint("Backing up %s...", client.Dir)
-		return saveArchive(name, func(receive func(admin.BackupPart) error) error {
+		return saveArchive(name, "It holds conversations and keys, so keep it private.", func(receive func(admin.BackupPart) error) error {
 			return admin.Backup.Stream(ctx, client, control.None{}, receive)
 		})
 	})
 }
 
+var notInFileName = text.Pattern(`[^\pL\pN_]+`)
+
 func (c *cli) exportCommand() *cobra.Command {
 	return c.reading("export PERSON [FILE]", "Archive all that is kept of a person; - is stdout", func(ctx context.Context, client *control.Client, args []string) error {
-		name := append(args, "parley-export-"+time.Now().Format("20060102-150405")+".tar.gz")[1]
-		return saveArchive(name, func(receive func(admin.BackupPart) error) error {
+		person := notInFileName().ReplaceAllString(args[0], "-")
+		name := append(args, "parley-export-"+person+"-"+time.Now().Format("20060102-150405")+".tar.gz")[1]
+		if _, err := os.Lstat(name); err == nil && name != "-" {
+			return fmt.Errorf("%s already exists; name another file, or remove it first", name)
+		}
+		return saveArchive(name, "It holds this person's conversations and files, so give it only to them.", func(receive func(admin.BackupPart) error) error {
 			return admin.Export.Stream(ctx, client, args[0], receive)
 		})
 	})
@@ -42,7 +49,7 @@ func (c *cli) exportCommand() *cobra.Command {
 // An archiveSource passes on the parts of an archive.
 type archiveSource func(receive func(admin.BackupPart) error) error
 
-func saveArchive(name string, source archiveSource) error {
+func saveArchive(name, caution string, source archiveSource) error {
 	if name == "-" && isTerminal(os.Stdout) {
 		return errors.New("an archive cannot be shown on a terminal; redirect it, or name a file")
 	}
@@ -64,7 +71,7 @@ func saveArchive(name string, source archiveSource) error {
 	if err := durable.Rename(f.Name(), name); err != nil {
 		return err
 	}
-	hint("It holds conversations, and a backup also keys, so keep it private.")
+	hint("%s", caution)
 	fmt.Println(name)
 	return nil
 }

@@ -20,7 +20,11 @@ import (
 // Retain is what `parley retention` asks.
 const Retain control.Op[RetentionRequest, Aged] = "retention"
 
-const retainEvery = 6 * time.Hour
+const (
+	retainEvery = 6 * time.Hour
+	// maxRetentionDays is the bound of retention.days too.
+	maxRetentionDays = 36500
+)
 
 // A RetentionRequest asks what is older than some days, or than retention.days if that is 0. Only with Apply is it removed.
 type RetentionRequest struct {
@@ -76,8 +80,11 @@ func (r Retention) sweep(ctx context.Context, days int) {
 }
 
 func (r Retention) retain(ctx context.Context, in RetentionRequest) (aged Aged, err error) {
+	if in.Days < 0 || in.Days > maxRetentionDays {
+		return aged, fmt.Errorf("--days must be from 1 to %d, not %d; it is the age beyond which things go", maxRetentionDays, in.Days)
+	}
 	aged.Days = cmp.Or(in.Days, r.Config.Load().Agent.Retention.Days)
-	if aged.Days <= 0 {
+	if aged.Days == 0 {
 		return aged, errors.New(`everything is kept; set "retention": {"days": N} in agent.json, or try a number with --days`)
 	}
 	e := r.Eraser

@@ -17,7 +17,8 @@ const watchEvery = 200 * time.Millisecond
 
 // bound holds a command to the workspace's limit, if there is one. No sandbox
 // has a quota, so one file's size is capped, and the returned context ends
-// once the files together grow past the limit. A command that only frees room always runs.
+// once the files together grow past the limit. In a full workspace a command can
+// only read and delete, or each one would add what it writes before it is ended.
 func (o Options) bound(ctx context.Context, conversation, line string) (_ context.Context, bounded string, stop func()) {
 	limit := o.Workspaces.Limit()
 	if limit == 0 {
@@ -25,8 +26,7 @@ func (o Options) bound(ctx context.Context, conversation, line string) (_ contex
 	}
 	before, _ := o.Workspaces.Size(conversation) // then the command cannot start either
 	if runtime.GOOS != "windows" {
-		const block = 512
-		line = fmt.Sprintf("ulimit -f %d; %s", (max(limit-before.Bytes, 0)+before.Largest+block-1)/block, line)
+		line = fmt.Sprintf("ulimit -f %d; %s", fileBlocks(limit, before), line)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	var watching sync.WaitGroup
@@ -41,6 +41,15 @@ func (o Options) bound(ctx context.Context, conversation, line string) (_ contex
 		cancel(nil)
 		watching.Wait()
 	}
+}
+
+// fileBlocks is the size that one file may reach, in ulimit's unit.
+func fileBlocks(limit int64, held workspace.Tally) int64 {
+	const block = 512
+	if held.Bytes >= limit {
+		return 0
+	}
+	return (limit - held.Bytes + held.Largest + block - 1) / block
 }
 
 // overflow returns the error with which bound ended a command, if it did.
@@ -59,5 +68,5 @@ func (o Options) noteIfFull(conversation string) string {
 	if now, _ := o.Workspaces.Size(conversation); now.Bytes < limit {
 		return ""
 	}
-	return fmt.Sprintf("\n[%v]", o.Workspaces.Full())
+	return fmt.Sprintf("\n[%v. A command that starts while it is full can read and delete, but not write]", o.Workspaces.Full())
 }
