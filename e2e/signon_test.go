@@ -246,7 +246,7 @@ func TestSignOnAccessTokens(t *testing.T) {
 
 func TestSignOnJoinsAChatAccount(t *testing.T) {
 	w := newWorld(t)
-	w.smallIssuer()
+	provider := w.smallIssuer()
 	bo := w.start().signOn("bo")
 	stranger := w.telegramChat(tgStranger)
 	w.operatorVisit().get(400, "/join")
@@ -287,6 +287,10 @@ func TestSignOnJoinsAChatAccount(t *testing.T) {
 	w.reconfigure("agent.json", w.agent)
 	stranger.say("over the limit")
 	stranger.await("budget")
+	w.agent["budgets"] = obj{"people": obj{"telegram:99": obj{"dailyTokens": 1}}}
+	w.reconfigure("agent.json", w.agent)
+	answer, _ := w.connect(w.askPort, provider.sign("bo", mcpURL(w.askPort), nil), stateless, nil).call("askWithSession", obj{"message": "around the limit"})
+	w.contains(answer, "budget")
 
 	w.set("oidc", obj{"allowFrom": []string{}})
 	w.reconfigure("connectors.json", w.connectors)
@@ -397,4 +401,51 @@ func TestSignOnBehindAProxy(t *testing.T) {
 	w.awaitLog("the environment has no OIDC_SECRET")
 	w.lacks(w.visitor().get(401, "/"), "/login/oidc")
 	w.contains(w.telegramChat(tgMember).ask("/join ABC"), "echo")
+}
+
+func TestSignOnTokenThatRepeatsWhatIsKnownStillOutdatesOlderOnes(t *testing.T) {
+	w := newWorld(t)
+	provider := w.smallIssuer()
+	w.set("oidc", obj{"owners": "group:admins"})
+	w.start()
+	for _, claims := range []obj{{"iat": 1}, {"iat": 3}, {"iat": 2, "groups": []string{"admins"}}} {
+		w.contains(w.knock(w.mcpPort, provider.sign("bo", mcpURL(w.mcpPort), claims)), "200")
+	}
+	w.contains(w.run("pair", "revoke", "oidc:bo"), "is blocked")
+	w.contains(w.run("pair", "unblock", "oidc:bo"), "has the role member")
+}
+
+func TestSignOnAddressesNameWhoeverVerifiedThem(t *testing.T) {
+	w := newWorld(t)
+	provider := w.smallIssuer()
+	w.write("config/tools.json", obj{"policy": []obj{{"tools": "memory_save", "people": "oidc:vip@example.com", "decision": "deny"}}})
+	w.start()
+	token := func(subject, address string) string {
+		claims := obj{"groups": []string{"staff"}, "email": address, "email_verified": address != ""}
+		return provider.sign(subject, mcpURL(w.mcpPort), claims)
+	}
+	ruled := func(subject, address string) bool {
+		return !slices.Contains(w.connect(w.mcpPort, token(subject, address), stateless, nil).toolNames(), "memory_save")
+	}
+	equal(w, "a subject that only looks like the address", ruled("vip@example.com", ""), false)
+	equal(w, "the address's holder", ruled("v1", "VIP@example.com"), true)
+	equal(w, "after a change of address", ruled("v1", "new@example.com"), true)
+	equal(w, "with no verified address", ruled("v1", ""), true)
+	equal(w, "a subject that is its own address", ruled("own@example.com", "own@example.com"), false)
+	equal(w, "a subject that looks escaped", ruled("vip%40example.com", ""), false)
+	w.contains(w.run("pair", "list"), "oidc:vip%40example.com", "oidc:vip%2540example.com", "oidc:own@example.com")
+
+	w.run("pair", "revoke", "vip@example.com")
+	w.contains(w.knock(w.mcpPort, token("v1", "new@example.com")), "403")
+	w.contains(w.knock(w.mcpPort, token("v2", "vip@example.com")), "403")
+	w.contains(w.knock(w.mcpPort, token("vip@example.com", "")), "200")
+	w.run("pair", "unblock", "vip@example.com")
+	equal(w, "the address's next holder", ruled("v2", "vip@example.com"), true)
+	equal(w, "its former holder", ruled("v1", "new@example.com"), false)
+
+	w.run("pair", "revoke", "Later@example.com")
+	w.contains(w.knock(w.mcpPort, token("l1", "later@example.com")), "403")
+	w.run("pair", "unblock", "later@example.com")
+	w.contains(w.knock(w.mcpPort, token("l1", "later@example.com")), "200")
+	w.contains(w.run("pair", "revoke", "later@example.com"), "oidc:l1")
 }

@@ -59,6 +59,8 @@ func (o *OIDC) check(unset []string) (string, error) {
 	switch {
 	case len(o.Audience) > 2:
 		return "audience", errors.New(`"audience" takes one value, or two: the main MCP port's and the Ask port's`)
+	case slices.Contains(o.Audience, o.ClientID):
+		return "audience", errors.New(`"audience" must differ from "clientId", or the console's ID tokens would pass as access tokens; use the MCP port's address`)
 	case len(unset) > 0:
 		o.Problem = "a value is missing" + notSet(unset)
 	case o.Issuer == "" && o.ClientID == "" && len(o.Audience)+len(o.Owners)+len(o.AllowFrom) == 0:

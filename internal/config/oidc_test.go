@@ -24,6 +24,7 @@ func TestSignOnFaults(t *testing.T) {
 		`"allowFrom":"*"`:                  "can match nobody",
 		`"allowFrom":"group:"`:             "can match nobody",
 		`"audience":["a","b","c"]`:         "one value, or two",
+		`"clientId":"p","audience":"p"`:    "must differ",
 	} {
 		_, _, err := Config{}.With(ConnectorsFile, []byte(`{"oidc":{`+keys+`}}`), testEnv)
 		if err == nil || !strings.Contains(err.Error(), want) {

@@ -35,9 +35,9 @@ func (p *People) Revoke(ctx context.Context, ref string) (r Revoked, err error) 
 		// A listed group or a tenant admits people who have yet to write.
 		found, err, r.Unseen = []store.Identity{{Identity: Identity(bot, userOf(name)), Bot: bot}}, nil, true
 	}
-	if errors.Is(err, errUnknown) && IsSignOn(name) && connectors.OIDC.Issuer != "" && !strings.Contains(name, "@") {
+	if account := signOnNamed(name); errors.Is(err, errUnknown) && account != "" && connectors.OIDC.Issuer != "" {
 		// So does a domain or a group, with people who have yet to sign on.
-		found, err, r.Unseen = []store.Identity{{Identity: name}}, nil, true
+		found, err, r.Unseen = []store.Identity{{Identity: account}}, nil, true
 	}
 	if err != nil {
 		return r, err
@@ -62,6 +62,20 @@ func (p *People) Revoke(ctx context.Context, ref string) (r Revoked, err error) 
 		}
 	}
 	return r, err
+}
+
+// signOnNamed returns the identity that a subject or an address stands for, or "" if the name is neither.
+func signOnNamed(name string) string {
+	address := strings.TrimPrefix(strings.TrimPrefix(name, tokenPrefix), signOnPrefix)
+	switch {
+	case strings.HasPrefix(address, "@"):
+		return ""
+	case strings.Contains(address, "@") && !strings.Contains(address, ":"):
+		return signOnPrefix + foldAddress(address)
+	case IsSignOn(name):
+		return name
+	}
+	return ""
 }
 
 func isNamed(c config.Connectors, identity string) bool {
@@ -89,5 +103,10 @@ func (p *People) Unblock(ctx context.Context, ref string) ([]store.Identity, err
 		return nil, err
 	}
 	p.store.RecordAct(ctx, "pair unblock", found[0].Identity)
+	if k := found[0]; IsSignOn(k.Identity) && k.SignOn.Account == "" && k.Person == p.FirstPerson(k.Identity) {
+		// It would stand in the way of whoever signs on with that address.
+		defer p.dropCache()
+		return []store.Identity{{Identity: k.Identity}}, p.store.DeleteIdentity(ctx, k.Identity)
+	}
 	return p.Find(ctx, found[0].Person)
 }

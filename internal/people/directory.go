@@ -53,9 +53,9 @@ func (p *People) matching(known []store.Identity, name string) (exact, short []s
 	return exact, short
 }
 
-// hasAddress reports whether a name is the e-mail address of a sign-on, with or without "oidc:".
+// hasAddress reports whether a name is or was the e-mail address of a sign-on, with or without "oidc:".
 func hasAddress(k store.Identity, name string) bool {
-	return IsSignOn(k.Identity) && k.SignOn.Email != "" && k.SignOn.Email == foldAddress(strings.TrimPrefix(name, signOnPrefix))
+	return IsSignOn(k.Identity) && slices.Contains(addressesOf(k.SignOn), foldAddress(strings.TrimPrefix(name, signOnPrefix)))
 }
 
 // List returns every known identity with the highest role it holds outside

@@ -124,7 +124,7 @@ func (p *People) lookupLocked(ctx context.Context, identity string) (record, err
 	if err != nil {
 		return record{}, err
 	}
-	aliases := signOnNames(known.SignOn)
+	aliases := signOnNames(known.SignOn, linked)
 	if short := shortIdentity(identity); short != identity {
 		aliases = append(aliases, short)
 	}

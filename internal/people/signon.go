@@ -54,14 +54,30 @@ func signOnRole(settings config.OIDC, s store.SignOn) toolcenter.Role {
 	return ""
 }
 
-// signOnNames are the names by which rules and budgets know a sign-on, on each of its person's identities.
-func signOnNames(s store.SignOn) []string {
+// addressesOf lists a sign-on's present and former addresses, so that changing one lifts no rule or budget.
+func addressesOf(s store.SignOn) []string {
+	former := slices.DeleteFunc(strings.Fields(s.Addresses), func(address string) bool { return address == s.Email })
+	return append(former, strings.Fields(s.Email)...)
+}
+
+// signOnNames are the names by which rules and budgets know someone with a
+// sign-on, on each of their identities. Anyone can join a chat account, so that must lift nothing either.
+func signOnNames(s store.SignOn, linked []store.Identity) (names []string) {
 	if s.Account == "" {
 		return nil
 	}
-	return slices.DeleteFunc([]string{s.Account, signOnPrefix + s.Email}, func(name string) bool {
-		return name == signOnPrefix || strings.ContainsFunc(name, unicode.IsSpace)
-	})
+	for _, k := range linked {
+		if k.Bot != "" {
+			names = append(names, k.Identity, shortIdentity(k.Identity))
+		}
+	}
+	if !strings.ContainsFunc(s.Account, unicode.IsSpace) {
+		names = append(names, s.Account)
+	}
+	for _, address := range addressesOf(s) {
+		names = append(names, signOnPrefix+address)
+	}
+	return names
 }
 
 // foldAddress lowers ASCII letters only, since other letters can lower into them, as the Kelvin sign does.
@@ -74,13 +90,35 @@ func foldAddress(address string) string {
 	}, address)
 }
 
-func signOnOf(claims issuer.Claims) store.SignOn {
+var subjectEscaper = strings.NewReplacer("%", "%25", "@", "%40")
+
+// accountOf names the claims' subject. Since "oidc:ADDRESS" stands for a verified
+// address, a subject keeps its "@" only if it was that address when it first came.
+func (p *People) accountOf(ctx context.Context, claims issuer.Claims) (string, error) {
+	plain, escaped := signOnPrefix+claims.Subject, signOnPrefix+subjectEscaper.Replace(claims.Subject)
+	if plain == escaped || strings.Contains(claims.Subject, "%") {
+		return escaped, nil
+	}
+	for _, account := range []string{plain, escaped} {
+		known, err := p.lookup(ctx, account)
+		if err != nil || known.SignOn.Account == account {
+			return account, err
+		}
+	}
+	if claims.Verified && foldAddress(claims.Email) == foldAddress(claims.Subject) {
+		return plain, nil
+	}
+	return escaped, nil
+}
+
+func (p *People) signOnOf(ctx context.Context, claims issuer.Claims) (store.SignOn, error) {
+	account, err := p.accountOf(ctx, claims)
 	groups := slices.DeleteFunc(slices.Sorted(slices.Values(claims.Groups)), func(group string) bool { return strings.Contains(group, "\n") })
-	s := store.SignOn{Account: signOnPrefix + claims.Subject, Issuer: claims.Issuer, Groups: strings.Join(groups, "\n"), Stated: claims.Stated.Unix()}
-	if claims.Verified {
+	s := store.SignOn{Account: account, Issuer: claims.Issuer, Groups: strings.Join(groups, "\n"), Stated: claims.Stated.Unix()}
+	if claims.Verified && !strings.ContainsFunc(claims.Email, unicode.IsSpace) {
 		s.Email = foldAddress(claims.Email)
 	}
-	return s
+	return s, err
 }
 
 // keepSignOn stores what the issuer says of someone who is admitted by it, or has been before.
@@ -98,6 +136,15 @@ func (p *People) keepSignOn(ctx context.Context, s store.SignOn, name string) er
 		return ErrNotAdmitted
 	case !isNew && !issuer.Same(before.Issuer, s.Issuer) && (s.Email == "" || s.Email != before.Email):
 		return fmt.Errorf("%w: %s is someone else, who signed in at %s", ErrNotAdmitted, s.Account, before.Issuer)
+	}
+	if s.Email != "" && (isNew || s.Email != before.Email) {
+		blocked, err := p.store.AddressBlocked(ctx, s.Email)
+		if err != nil {
+			return err
+		}
+		if blocked {
+			return fmt.Errorf("%w: %s is blocked", ErrNotAdmitted, s.Email)
+		}
 	}
 	known.SignOn = s
 	known.Name = text.Line(cmp.Or(name, known.Name, s.Email, s.Account), 64)
@@ -120,7 +167,10 @@ func (p *People) signedOn(ctx context.Context, account string) (toolcenter.Calle
 
 // VisitBySignOn returns the secret of a visit for someone whom the issuer has just vouched for.
 func (p *People) VisitBySignOn(ctx context.Context, claims issuer.Claims) (string, error) {
-	s := signOnOf(claims)
+	s, err := p.signOnOf(ctx, claims)
+	if err != nil {
+		return "", err
+	}
 	if err := p.keepSignOn(ctx, s, claims.Name); err != nil {
 		return "", err
 	}
@@ -162,7 +212,10 @@ func (b Bearers) Authenticate(ctx context.Context, secret string) (toolcenter.Ca
 
 // withClaims lets an access token renew a sign-on, unless it says nothing of the person or is older than what is known.
 func (p *People) withClaims(ctx context.Context, claims issuer.Claims) (toolcenter.Caller, error) {
-	s := signOnOf(claims)
+	s, err := p.signOnOf(ctx, claims)
+	if err != nil {
+		return toolcenter.Caller{}, err
+	}
 	known, err := p.lookup(ctx, s.Account)
 	if err != nil {
 		return toolcenter.Caller{}, err
@@ -171,9 +224,8 @@ func (p *People) withClaims(ctx context.Context, claims issuer.Claims) (toolcent
 	if !claims.Unverified() && issuer.Same(before.Issuer, s.Issuer) && (claims.Email == "" || foldAddress(claims.Email) == before.Email) {
 		s.Email = before.Email
 	}
-	isLater := s.Stated >= before.Stated
-	before.Stated = s.Stated
-	if claims.Describes() && isLater && s != before {
+	s.Addresses = before.Addresses
+	if claims.Describes() && s.Stated >= before.Stated && s != before {
 		if err := p.keepSignOn(ctx, s, claims.Name); err != nil {
 			return toolcenter.Caller{}, err
 		}

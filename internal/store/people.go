@@ -26,7 +26,8 @@ type Identity struct {
 
 const selectIdentities = `SELECT identity, person, name, role, bot, listed_chat, in_tenant, first_person,
 	person IN (SELECT person FROM blocks),
-	COALESCE(account, ''), COALESCE(issuer, ''), COALESCE(email, ''), COALESCE(member_of, ''), COALESCE(stated, 0)
+	COALESCE(account, ''), COALESCE(issuer, ''), COALESCE(email, ''), COALESCE(member_of, ''), COALESCE(stated, 0),
+	COALESCE((SELECT string_agg(address, ' ' ORDER BY address) FROM addresses WHERE addresses.account = sign_ons.account), '')
 	FROM identities LEFT JOIN sign_ons ON account = COALESCE(
 		(SELECT own.account FROM sign_ons own WHERE own.account = identities.identity),
 		(SELECT theirs.account FROM identities other JOIN sign_ons theirs ON theirs.account = other.identity
@@ -34,7 +35,7 @@ const selectIdentities = `SELECT identity, person, name, role, bot, listed_chat,
 
 func identityFields(r *Identity) []any {
 	return []any{&r.Identity, &r.Person, &r.Name, &r.Role, &r.Bot, &r.ListedChat, &r.InTenant, &r.FirstPerson, &r.Blocked,
-		&r.SignOn.Account, &r.SignOn.Issuer, &r.SignOn.Email, &r.SignOn.Groups, &r.SignOn.Stated}
+		&r.SignOn.Account, &r.SignOn.Issuer, &r.SignOn.Email, &r.SignOn.Groups, &r.SignOn.Stated, &r.SignOn.Addresses}
 }
 
 // Identity returns one identity.

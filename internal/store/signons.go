@@ -13,6 +13,8 @@ type SignOn struct {
 	Groups string `json:"groups,omitempty"`
 	// Stated is when the issuer said so, in Unix seconds.
 	Stated int64 `json:"-"`
+	// Addresses are all that the account has had verified and no other since, with spaces between.
+	Addresses string `json:"addresses,omitempty"`
 }
 
 // SaveSignOn stores an identity and its sign-on.
@@ -22,7 +24,21 @@ func (s *Store) SaveSignOn(ctx context.Context, r Identity) error {
 		t.exec(`INSERT INTO sign_ons VALUES (?, ?, ?, ?, ?) ON CONFLICT (account) DO UPDATE
 			SET issuer = excluded.issuer, email = excluded.email, member_of = excluded.member_of, stated = excluded.stated`,
 			r.Identity, r.SignOn.Issuer, r.SignOn.Email, r.SignOn.Groups, r.SignOn.Stated)
+		if r.SignOn.Email != "" {
+			t.exec(`INSERT INTO addresses VALUES (?, ?) ON CONFLICT (address) DO UPDATE SET account = excluded.account`, r.SignOn.Email, r.Identity)
+		}
 	})
+}
+
+// AddressBlocked reports whether an address was blocked as such, or its last holder is.
+func (s *Store) AddressBlocked(ctx context.Context, address string) (bool, error) {
+	return one(ctx, s, column[bool], `SELECT EXISTS (SELECT 1 FROM identities JOIN blocks USING (person)
+		WHERE identity = 'oidc:' || ?1 OR identity = (SELECT account FROM addresses WHERE address = ?1))`, address)
+}
+
+// DeleteIdentity removes one that was stored only to be blocked.
+func (s *Store) DeleteIdentity(ctx context.Context, identity string) error {
+	return s.change(ctx, `DELETE FROM identities WHERE identity = ?`, identity)
 }
 
 // IdentitiesSignedOn lists the identities of everyone who has a sign-on.

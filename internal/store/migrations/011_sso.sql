@@ -8,6 +8,13 @@ CREATE TABLE sign_ons (
     stated    INTEGER NOT NULL
 ) WITHOUT ROWID;
 
+-- Every address that has been verified, and the account that had it last.
+CREATE TABLE addresses (
+    address TEXT PRIMARY KEY,
+    account TEXT NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX addresses_by_account ON addresses (account);
+
 -- Codes by which a signed-in person joins a chat account. identity is '' until one has sent the code.
 CREATE TABLE joins (
     account  TEXT PRIMARY KEY,
