@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,7 +34,7 @@ type groupChats interface {
 
 // A quotedLine is a group's line as the model gets it.
 type quotedLine struct {
-	ID     int64    `json:"id"`
+	ID     int64    `json:"id,omitempty"`
 	Time   string   `json:"time"`
 	From   string   `json:"from"`
 	Text   string   `json:"text,omitempty"`
@@ -53,6 +54,10 @@ func (t *turn) groupTalk(ctx context.Context, m Message) string {
 		return ""
 	}
 	lines, cure, err := chats.ClaimGroupLines(ctx, m)
+	if posts := t.groupPosts(ctx, m); len(posts) > 0 {
+		lines = append(lines, posts...)
+		slices.SortStableFunc(lines, func(a, b store.GroupLine) int { return a.Written.Compare(b.Written.Time) })
+	}
 	switch {
 	case err != nil:
 		t.logger.Warn("a group's earlier messages could not be read", "err", err)

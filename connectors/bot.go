@@ -73,11 +73,22 @@ func (b *Bot) identify(ctx context.Context, in Incoming) (c toolcenter.Caller, s
 		return c, "", false, err
 	}
 	here := b.config.InMoved(in.Chat, c.FormerChat, in.Topic)
-	if in.Group && !in.Addressed && here.RespondTo != "all" && !b.agent.Expects(c.Identity, c.Conversation, in.Text) {
-		return c, "", false, nil
+	unasked := in.Group && !in.Addressed && here.RespondTo != "all" && !b.agent.Expects(c.Identity, c.Conversation, in.Text)
+	if unasked {
+		following, err := b.following(ctx, in)
+		if following == "" || in.Aside {
+			return c, "", false, err
+		}
+	}
+	if b.opensThread(in, c) {
+		c.Topic = in.Thread
+		c, sessionID, err = b.hub.Place(ctx, c, b.config)
+		if err != nil {
+			return c, "", false, err
+		}
 	}
 	c, err = b.hub.options.People.Resolve(ctx, c)
-	return c, sessionID, true, err
+	return c, sessionID, !unasked || c.Role != "", err
 }
 
 // Accept admits or refuses a message and starts to store it. Messages keep the
@@ -152,6 +163,10 @@ func (b *Bot) acceptEdit(ctx context.Context, in Incoming) (wait func() error) {
 func (b *Bot) key(chat, messageID string) string { return b.name + "/" + chat + "/" + messageID }
 
 func (b *Bot) submit(ctx context.Context, in Incoming, c toolcenter.Caller, sessionID string) (wait func() error) {
+	if err := b.follow(ctx, in, c); err != nil {
+		b.hub.notice(c, in.ID, agent.Explain(err, c.Language))
+		return func() error { return err }
+	}
 	m := agent.Message{Key: b.key(in.Chat, in.ID), Caller: c, SessionID: sessionID,
 		Text: in.Text, Quote: in.Quote, Attachments: in.Attachments, PlatformID: in.ID, Backlog: in.Backlog, Overheard: in.Group && !in.Addressed}
 	m.Steers = b.config.Busy != "queue"

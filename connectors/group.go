@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -134,16 +135,25 @@ func (h *Hub) keeper(c toolcenter.Caller) *Bot {
 // KeepsGroupLines reports whether the caller is in a group whose own talk is kept.
 func (h *Hub) KeepsGroupLines(c toolcenter.Caller) bool { return h.keeper(c) != nil }
 
-// GroupLine returns a kept line of the caller's conversation.
+// GroupLine returns a kept line of the caller's conversation, or of the one that it was opened from.
 func (h *Hub) GroupLine(ctx context.Context, c toolcenter.Caller, seq int64) (store.GroupLine, error) {
 	if h.keeper(c) == nil {
 		return store.GroupLine{}, store.ErrNotFound
 	}
-	return h.options.GroupLines.GroupLine(ctx, c.Conversation, seq)
+	line, err := h.options.GroupLines.GroupLine(ctx, c.Conversation, seq)
+	if !errors.Is(err, store.ErrNotFound) {
+		return line, err
+	}
+	group, err := h.OpenedFrom(ctx, c)
+	if group == "" || err != nil {
+		return line, cmp.Or(err, store.ErrNotFound)
+	}
+	return h.options.GroupLines.GroupLine(ctx, group, seq)
 }
 
 // ClaimGroupLines returns what was said before a message and has not been shown, with the
 // speakers' names. The same message gets the same lines again, and no other gets them.
+// But a message that opens a thread gets all of its group's, since its conversation has seen none.
 // If the platform withholds such lines, cure says what would change that.
 func (h *Hub) ClaimGroupLines(ctx context.Context, m agent.Message) (lines []store.GroupLine, cure string, err error) {
 	c := m.Caller
@@ -151,7 +161,14 @@ func (h *Hub) ClaimGroupLines(ctx context.Context, m agent.Message) (lines []sto
 	if bot == nil {
 		return nil, "", nil
 	}
-	kept, err := h.options.GroupLines.ClaimGroupLines(ctx, c.Conversation, m.Key, bot.config.GroupContext)
+	var group string
+	if m.PlatformID == c.Topic {
+		group, err = h.OpenedFrom(ctx, c)
+	}
+	if err != nil {
+		return nil, "", err
+	}
+	kept, err := h.options.GroupLines.ClaimGroupLines(ctx, cmp.Or(group, c.Conversation), m.Key, bot.config.GroupContext)
 	if err != nil {
 		return nil, "", err
 	}
@@ -161,7 +178,7 @@ func (h *Hub) ClaimGroupLines(ctx context.Context, m agent.Message) (lines []sto
 	names, needsNames := bot.platform.(namer)
 	for _, line := range kept {
 		arrive = arrive || !strings.HasPrefix(line.Text, "/") // a command may come even where the rest do not
-		if line.ShownIn != m.Key {
+		if line.ShownIn != m.Key && group == "" {
 			continue
 		}
 		if line.Name == "" && needsNames {

@@ -126,4 +126,9 @@ type Incoming struct {
 	Completes string
 	// Edit is set for a new version of the message ID, and tells its versions apart.
 	Edit string
+	// Thread is set where answers go in threads. It is Topic, or else the topic that an answer
+	// would open under this message, which is its ID. Once the bot has answered in a thread, it follows it.
+	Thread string
+	// Aside means that the message mentions someone else, so that following its thread is no reason to answer.
+	Aside bool
 }

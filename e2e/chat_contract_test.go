@@ -31,7 +31,8 @@ type utterance struct {
 	from, chat, topic int64 // from defaults to aMember, and chat to their private one
 	text              string
 	mention, byBot    bool
-	replyTo           any // what say returned, or a bubble's handle
+	aside             bool // it is meant for the others, even where the bot listens
+	replyTo           any  // what say returned, or a bubble's handle
 	// kind is "photo", "document" or "voice" for a file.
 	kind, name string
 	data       []byte
@@ -59,6 +60,10 @@ type platform struct {
 	// previewed is all that was shown of unfinished answers.
 	previewed func() string
 	signalled func() bool
+	// downloads counts the files fetched, and reactions those that the bot has on show.
+	downloads, reactions func() int
+	// queued reports whether a message that say returned has the sign that it waits.
+	queued func(message any) bool
 	// refuseSends answers the sends whose content the function picks, by its name for the fault.
 	refuseSends func(pick func(content string) string)
 	// tidy fails the test if the fake refused a call or something is left behind.
@@ -67,7 +72,7 @@ type platform struct {
 
 // platformBuilders gives each platform a group in which everyone is a member.
 // Streaming starts off, so that a slow machine cannot show a preview where an answer is awaited.
-var platformBuilders = map[string]func(*world) platform{"telegram": telegramPlatform, "feishu": feishuPlatform}
+var platformBuilders = map[string]func(*world) platform{"telegram": telegramPlatform, "feishu": feishuPlatform, "slack": slackPlatform}
 
 // onEveryPlatform runs a test of the contract.
 func onEveryPlatform(t *testing.T, test func(p platform)) {

@@ -77,6 +77,9 @@ func feishuPlatform(w *world) platform {
 		return shown
 	}
 	p.signalled = func() bool { return fake.Reactions() > 0 }
+	p.downloads = func() int { return len(w.feishu.Calls("/resources/")) }
+	p.reactions = w.feishu.Reactions
+	p.queued = func(message any) bool { return w.feishu.HasReaction(message.(string), "OneSecond") }
 	p.refuseSends = func(pick func(string) string) {
 		fake.Intercept(func(c feishutest.Call) *feishutest.Fault {
 			return map[string]*feishutest.Fault{

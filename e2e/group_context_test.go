@@ -25,7 +25,7 @@ func (p platform) mention(u utterance) string {
 
 // chatter says something in the group, and not to the bot.
 func (p platform) chatter(from int64, text string) any {
-	return p.say(utterance{from: from, chat: theGroup, text: text})
+	return p.say(utterance{from: from, chat: theGroup, text: text, aside: true})
 }
 
 // settle returns once what was said in a group is stored, since a command is answered only after that.
@@ -135,19 +135,18 @@ func TestGroupTalkOfTheBlockedAndForgottenIsLeftOut(t *testing.T) {
 
 func TestGroupFilesAreFetchedOnlyWhenOpened(t *testing.T) {
 	onEveryPlatform(t, func(p platform) {
-		downloads := func() int { return len(p.telegram.Calls("getFile")) + len(p.feishu.Calls("/resources/")) }
 		p.start()
 		p.say(utterance{from: anOwner, chat: theGroup, kind: "document", name: "预算.txt", data: []byte("the total is 42")})
 		p.say(utterance{from: anOwner, chat: theGroup, kind: "document", name: "chart.png", data: tinyPNG})
 		got := p.mention(utterance{text: "what came?"})
 		p.contains(got, "预算.txt", "chart.png")
-		equal(p.world, "downloads", downloads(), 0)
+		equal(p.world, "downloads", p.downloads(), 0)
 
 		ids := regexp.MustCompile(`"id":\d+`).FindAllString(got, -1)
 		open := func(nth int) string { return "open\ngroup_message {" + ids[nth] + "}" }
 		p.contains(p.mention(utterance{topic: 7, text: open(0)}), "no message with the id")
 		p.contains(p.mention(utterance{text: open(0)}), "the total is 42")
-		equal(p.world, "downloads", downloads(), 1)
+		equal(p.world, "downloads", p.downloads(), 1)
 		p.model.Script(func(r modeltest.Request) modeltest.Reply {
 			if r.Last().Media > 0 {
 				return modeltest.Reply{Text: "a picture"}

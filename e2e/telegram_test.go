@@ -64,6 +64,9 @@ func telegramPlatform(w *world) platform {
 		return shown
 	}
 	p.signalled = func() bool { return len(fake.Calls("sendChatAction")) > 0 }
+	p.downloads = func() int { return len(fake.Calls("getFile")) }
+	p.reactions = func() int { return 0 } // its typing sign is none
+	p.queued = func(message any) bool { return fake.Reaction(message.(obj)) == "👀" }
 	p.refuseSends = func(pick func(string) string) {
 		fake.Intercept(func(c telegramtest.Call) *telegramtest.Fault {
 			if c.Method != "sendMessage" && c.Method != "editMessageText" {

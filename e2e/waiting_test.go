@@ -200,7 +200,7 @@ func TestChatsAreTidiedAfterAKill(t *testing.T) {
 		p.hears(theGroup, "echo: slow")
 		p.hears(aMember, "ended with a restart")
 		p.awaitButtons(aMember, 0)
-		p.eventually("no reactions", func() bool { return p.feishu.Reactions() == 0 })
+		p.eventually("no reactions", func() bool { return p.reactions() == 0 })
 	})
 }
 

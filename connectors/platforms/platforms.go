@@ -31,6 +31,7 @@ type Row struct {
 var Table = []Row{
 	{config.TelegramPlatform, telegramSetup, openTelegram},
 	{config.FeishuPlatform, feishuSetup, openFeishu},
+	{config.SlackPlatform, slackSetup, openSlack},
 }
 
 // Named returns a platform's row.

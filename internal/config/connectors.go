@@ -20,6 +20,7 @@ type Connectors struct {
 	MCPAsk   MCPAsk          `json:"mcpAsk"`
 	Telegram []Telegram      `json:"telegram"`
 	Feishu   []Feishu        `json:"feishu"`
+	Slack    []Slack         `json:"slack"`
 	Hooks    map[string]Hook `json:"hooks"`
 	OIDC     OIDC            `json:"oidc"`
 	// Listed names the bots in the file's order, those that are off too.

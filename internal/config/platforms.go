@@ -68,7 +68,7 @@ var (
 )
 
 // Platforms lists the chat platforms, in the order in which they are shown.
-var Platforms = []Platform{TelegramPlatform, FeishuPlatform}
+var Platforms = []Platform{TelegramPlatform, FeishuPlatform, SlackPlatform}
 
 // PlatformOf returns the row for a channel, a bot's name or an identity.
 // The row is empty for any other channel, such as the console.
