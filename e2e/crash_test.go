@@ -9,11 +9,14 @@ import (
 
 var crashKills = flag.Int("kills", 10, "how often the crash tests kill the server")
 
-func TestRandomKills(t *testing.T) { killAtRandom(newWorld(t), func() {}) }
+func TestRandomKills(t *testing.T) { killAtRandom(newWorld(t), func() {}, (*traffic).addSlack) }
 
 // The seed fixes the lives' lengths and the draws of the traffic, not the scheduler.
-func killAtRandom(w *world, afterKill func()) {
+func killAtRandom(w *world, afterKill func(), morePlatforms ...func(*traffic)) {
 	tr := newTraffic(w)
+	for _, add := range morePlatforms {
+		add(tr)
+	}
 	w.start()
 	lives := rand.New(rand.NewPCG(*trafficSeed, 1))
 	upTo := func(d time.Duration) time.Duration { return time.Duration(lives.Int64N(int64(d))) }

@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -23,7 +22,7 @@ import (
 // update is written as a line of TypeScript, which tsc must accept. It knows
 // names, types and required fields, but no lengths.
 
-const typesPreamble = `import type { ApiMethods, Opts, Update } from "./types/mod.js"; ` +
+const typesPreamble = `import type { ApiMethods, Opts, Update } from "@grammyjs/types"; ` +
 	`declare class Upload { private file: true } declare const upload: Upload; type Api = ApiMethods<Upload>; ` +
 	`declare function request<M extends keyof Api>(method: M, params: Opts<Upload>[M]): void; ` +
 	`declare function result<M extends keyof Api>(method: M, value: ReturnType<Api[M]>): void; ` +
@@ -82,29 +81,6 @@ func distinctLines(all []telegramtest.Traffic) (lines []string, items int) {
 	return slices.Sorted(maps.Values(shapes)), items
 }
 
-var typeError = regexp.MustCompile(`(?m)^traffic\.ts\((\d+),\d+\): (error .*(?:\n .*)*)`)
-
-// typeErrors returns what tsc says against each line that it refuses.
-func (w *world) typeErrors(lines []string) map[string]string {
-	w.Helper()
-	w.must(os.Symlink(w.installed("node_modules/@grammyjs/types"), filepath.Join(w.home, "types")))
-	w.must(os.WriteFile(filepath.Join(w.home, "traffic.ts"), []byte(typesPreamble+"\n"+strings.Join(lines, "\n")), 0o600))
-	out, err := w.node("typescript/bin/tsc", "--noEmit", "--strict", "--skipLibCheck", "--pretty", "false",
-		"--target", "es2022", "--module", "preserve", "--lib", "es2022", "traffic.ts")
-	refused := map[string]string{}
-	for _, match := range typeError.FindAllStringSubmatch(out, -1) {
-		number, _ := strconv.Atoi(match[1])
-		if number < 2 {
-			w.Fatalf("tsc refuses the preamble: %s", match[2])
-		}
-		refused[lines[number-2]] += match[2] + "\n"
-	}
-	if err != nil && len(refused) == 0 {
-		w.Fatalf("tsc: %v\n%s", err, out)
-	}
-	return refused
-}
-
 // recordedTraffic returns what earlier tests left in the folder that the
 // environment names. With none named, it runs the tests of the chats itself.
 func (w *world) recordedTraffic() (all []telegramtest.Traffic) {
@@ -131,10 +107,10 @@ func (w *world) recordedTraffic() (all []telegramtest.Traffic) {
 
 func TestInteropTelegramTypes(t *testing.T) {
 	w := newWorld(t)
-	w.installed("node_modules/typescript")
+	w.installed("node_modules/@grammyjs/types")
 	lines, items := distinctLines(w.recordedTraffic())
 	t.Logf("%d requests, results and updates, in %d shapes", items, len(lines))
-	for line, problem := range w.typeErrors(lines) {
+	for line, problem := range w.typeErrors(typesPreamble, lines) {
 		t.Errorf("%.1500s\n%.1500s", line, problem)
 	}
 	for _, seen := range strings.Fields(`getMe getUpdates setMyCommands getFile sendMessage sendMessageDraft editMessageText sendPhoto sendDocument
@@ -172,6 +148,6 @@ func TestInteropTelegramTypesFindPlantedErrors(t *testing.T) {
 		updateWith(`"paragraph"`, `"passage"`),
 	})
 	equal(w, "planted errors", len(wrong), planted)
-	refused := w.typeErrors(slices.Concat(right, wrong))
+	refused := w.typeErrors(typesPreamble, slices.Concat(right, wrong))
 	equal(w, "the lines refused", strings.Join(slices.Sorted(maps.Keys(refused)), "\n"), strings.Join(wrong, "\n"))
 }
