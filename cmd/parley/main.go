@@ -1,4 +1,4 @@
-// Parley puts an AI assistant in Telegram and Feishu, gives it tools over MCP,
+// Parley puts an AI assistant in Telegram, Feishu, Slack and Discord, gives it tools over MCP,
 // and lets other agents talk to it.
 package main
 
@@ -40,7 +40,7 @@ type cli struct {
 func rootCommand() *cobra.Command {
 	c := &cli{logLevel: slog.LevelWarn}
 	root := c.serveCommand(true)
-	root.Use, root.Short = "parley", "An AI assistant for Telegram, Feishu and MCP"
+	root.Use, root.Short = "parley", "An AI assistant for Telegram, Feishu, Slack, Discord and MCP"
 	root.Long = root.Short + ".\nWith no command it serves, and on a terminal it also opens a chat."
 	root.Args, root.SilenceUsage, root.SilenceErrors = nil, true, true
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {

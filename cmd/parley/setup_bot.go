@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"slices"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -53,6 +54,7 @@ func (f *botForm) wanted() bool {
 
 func (s *setup) askBot() error {
 	const leave = "Leave the bots as they are"
+	const leaveIndex = 3 // scripts answer by number, so a new platform comes after it
 	var options []string
 	for _, form := range s.bots {
 		if form.maker != nil {
@@ -61,7 +63,7 @@ func (s *setup) askBot() error {
 		options = append(options, form.Setup.Menu)
 	}
 	hint("\nWhere do you want to chat?")
-	choice, err := s.choose("Chat", append(options, leave))
+	choice, err := s.choose("Chat", slices.Insert(options, leaveIndex, leave))
 	if err != nil || choice == leave {
 		return err
 	}

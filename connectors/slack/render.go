@@ -28,7 +28,7 @@ const (
 
 var (
 	bareMention  = text.Pattern(`(^|[^\pL\pN/])@([\pL\pN])`)
-	codedMention = text.Pattern(`(?i)<(@|!(?:channel|here|everyone|group|subteam))`)
+	codedMention = text.Pattern(`(?i)(<|&lt;)(@|!(?:channel|here|everyone|group|subteam))`)
 	characterRef = text.Pattern(`&#\d+;`)
 )
 
@@ -74,9 +74,9 @@ func defuse(spans []markdown.Span, inCodeBlock bool) {
 	}
 }
 
-// finish breaks Slack's own form of a mention wherever it is left, as in code.
+// finish breaks Slack's own form of a mention wherever it is left, escaped or in code.
 func finish(rendered string) string {
-	return codedMention().ReplaceAllString(strings.ReplaceAll(rendered, verbatim, "&#"), "<"+joiner+"$1")
+	return codedMention().ReplaceAllString(strings.ReplaceAll(rendered, verbatim, "&#"), "${1}"+joiner+"$2")
 }
 
 func plain(d markdown.Doc) string { return finish(d.Plain()) }

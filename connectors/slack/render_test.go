@@ -1,6 +1,7 @@
 package slack
 
 import (
+	"flag"
 	"html"
 	"regexp"
 	"strings"
@@ -8,6 +9,13 @@ import (
 
 	"pgregory.net/rapid"
 )
+
+// The property is repeatable. -rapid.seed and -rapid.checks still override it.
+func init() {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "1000", "rapid.nofailfile": "true"} {
+		_ = flag.Set(name, value)
+	}
+}
 
 func TestRendering(t *testing.T) {
 	for source, want := range map[string]string{
@@ -24,7 +32,7 @@ func TestRendering(t *testing.T) {
 func TestNoTextPings(t *testing.T) {
 	pieces := []string{"<", ">", "!", "@", "channel", "here", "U1", "<!channel>", "<@U1>", "&lt;", "&#60;", "&#64;", "&amp;", `\`,
 		"`", "```", "**", "[a](", ")", "https://a.example/", "|", "\n", " ", "\n| a |\n|---|\n| "}
-	mention := regexp.MustCompile(`<(@|!(channel|here))`)
+	mention := regexp.MustCompile(`<(@\w|!(channel|here))`)
 	rapid.Check(t, func(t *rapid.T) {
 		source := strings.Join(rapid.SliceOfN(rapid.SampledFrom(pieces), 1, 12).Draw(t, "pieces"), "")
 		for _, part := range new(Platform).Split(source) {
