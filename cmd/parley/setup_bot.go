@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"slices"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
