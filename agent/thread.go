@@ -21,14 +21,37 @@ type threadChats interface {
 	OpenedFrom(ctx context.Context, c toolcenter.Caller) (conversation string, err error)
 }
 
-// groupPosts returns what was lately posted from outside in the group where m opens a thread.
-func (t *turn) groupPosts(ctx context.Context, m Message) (posts []store.GroupLine) {
+// groupOpening returns the conversation of the group in which m opens a thread, or "".
+func (t *turn) groupOpening(ctx context.Context, m Message) string {
 	chats, hasThreads := t.agent.options.Chats.(threadChats)
 	if !hasThreads || m.PlatformID != m.Caller.Topic {
+		return ""
+	}
+	group, _ := chats.OpenedFrom(ctx, m.Caller) // the group's talk reports a failure
+	return group
+}
+
+// takeGroupChoices starts a thread with the assistant and the model that were chosen in its group.
+func (t *turn) takeGroupChoices(ctx context.Context) error {
+	group := t.groupOpening(ctx, t.message)
+	if group == "" || len(t.journal.window()) > 0 {
 		return nil
 	}
-	group, err := chats.OpenedFrom(ctx, m.Caller)
-	if group == "" || err != nil { // the group's talk reports that
+	for line, err := range t.agent.options.Logs.Backward(group, 0) {
+		if err != nil { // most groups have no log
+			break
+		}
+		if chosen := line.State; chosen != nil {
+			return t.journal.SetState(sessions.State{Assistant: chosen.Assistant, Model: chosen.Model})
+		}
+	}
+	return nil
+}
+
+// groupPosts returns what was lately posted from outside in the group where m opens a thread.
+func (t *turn) groupPosts(ctx context.Context, m Message) (posts []store.GroupLine) {
+	group := t.groupOpening(ctx, m)
+	if group == "" {
 		return nil
 	}
 	read := 0

@@ -199,6 +199,9 @@ func (t *turn) begin(ctx context.Context) error {
 	if err := t.entry.Stake(ctx, len(t.journal.own()) > 0); err != nil {
 		return err
 	}
+	if err := t.takeGroupChoices(ctx); err != nil {
+		return err
+	}
 	return t.chooseAssistant(ctx)
 }
 

@@ -143,6 +143,10 @@ func TestAccessIsCheckedAgainAfterAQuestion(t *testing.T) {
 }
 
 func (p platform) removeFromGroup(user int64) {
+	if p.leave != nil {
+		p.leave(user)
+		return
+	}
 	if p.section == "telegram" {
 		p.telegram.SetStatus(theGroup, user, "kicked")
 		return

@@ -66,6 +66,8 @@ type platform struct {
 	queued func(message any) bool
 	// refuseSends answers the sends whose content the function picks, by its name for the fault.
 	refuseSends func(pick func(content string) string)
+	// leave, if set, takes a user out of the group.
+	leave func(user int64)
 	// tidy fails the test if the fake refused a call or something is left behind.
 	tidy func()
 }

@@ -29,7 +29,7 @@ func (w *world) callsOf(model string) int {
 }
 
 func TestEntitlementsHoldForEachSpeakerInAGroup(t *testing.T) {
-	onBothPlatforms(t, func(p platform) {
+	onEveryPlatform(t, func(p platform) {
 		p.configure(obj{"language": "en", "allowFrom": []string{p.id(aMember), "*"}})
 		p.withReserved().start()
 		p.contains(p.tell(anOwner, theGroup, "/assistant board"), "Now using")

@@ -165,6 +165,7 @@ func slackWithFake(w *world) (platform, *slacktest.Server) {
 		}
 		return shown
 	}
+	p.leave = func(user int64) { fake.Leave(slackChannel(theGroup), slackID(user)) }
 	p.signalled = func() bool { return len(fake.Calls("reactions.add")) > 0 }
 	p.refuseSends = func(pick func(string) string) {
 		fake.Intercept(func(c slacktest.Call) *slacktest.Fault {
