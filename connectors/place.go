@@ -28,7 +28,7 @@ func (h *Hub) Place(ctx context.Context, c toolcenter.Caller, rules config.Chat)
 	if c.Topic != "" {
 		sessionID += "." + c.Topic
 	}
-	c.Assistant = rules.InMoved(c.Chat, c.FormerChat, c.Topic).Assistant
+	c.Assistant = people.SettingsIn(c, rules).Assistant
 	c.Conversation = sessions.Name(c.Channel, sessionID)
 	return c, sessionID, err
 }

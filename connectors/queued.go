@@ -45,7 +45,7 @@ func (b *Bot) signIfQueued(m agent.Message, ticket *agent.Ticket) {
 	if !can || m.PlatformID == "" || m.Edits != "" {
 		return
 	}
-	s := queuedSign{b.hub, b.name, ticket, leftover{Chat: m.Caller.Chat, Group: m.Caller.Group, ReplyTo: m.PlatformID, Queued: m.Key}}
+	s := queuedSign{b.hub, b.name, ticket, leftover{Chat: m.Caller.Chat, Topic: m.Caller.Topic, Group: m.Caller.Group, ReplyTo: m.PlatformID, Queued: m.Key}}
 	if s.waiting() {
 		time.AfterFunc(queuedAfter, func() { s.start(func() { s.show(marker) }) })
 	}

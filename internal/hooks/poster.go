@@ -171,8 +171,9 @@ func (p *Poster) announce(ctx context.Context, at place, source, key string, pos
 	m.Caller.Outside, m.Caller.Scheduled, m.Caller.Assistant = source, true, ""
 	m.Caller.Language = language(at, m.Text)
 	if len(m.Text) > shownBytes {
+		const excerptBytes = 1500 // one message, on every platform
 		post.Files = append(post.Files, File{"message.txt", []byte(m.Text)})
-		m.Text = text.Fence("", text.Head(m.Text, shownBytes/4)) + "\n\n" + words.PostCut.In(m.Caller.Language)
+		m.Text = text.Fence("", text.Head(m.Text, excerptBytes)) + "\n\n" + words.PostCut.In(m.Caller.Language)
 	}
 	if err := p.begin(ctx, at); err != nil {
 		return err

@@ -18,6 +18,8 @@ type target struct {
 	platform config.Platform
 	// bot is empty if it was left out.
 	bot, chat, topic string
+	// group is set once an id that could be a user's is found not to be.
+	group bool
 }
 
 func parseTarget(typed string) (t target, err error) {
@@ -42,7 +44,7 @@ func parseTarget(typed string) (t target, err error) {
 	return t, nil
 }
 
-func (t target) private() bool { return t.platform.UserID.MatchString(t.chat) }
+func (t target) private() bool { return !t.group && t.platform.UserID.MatchString(t.chat) }
 
 // A place is a chat's conversation, and whom a message there is filed under.
 type place struct {
@@ -94,6 +96,13 @@ func (p *Poster) placeAt(ctx context.Context, t target, bot config.Bot) (at plac
 	rules := bot.Shared()
 	if rules.Problem != "" {
 		return at, fmt.Errorf("the bot %s cannot run: %s", bot.Name(), rules.Problem)
+	}
+	if t.private() && t.platform.ChatID.MatchString(t.chat) { // the ids look alike, so a user is one whom we know
+		_, err = p.options.Store.Identity(ctx, people.Identity(bot.Name(), t.chat))
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return at, err
+		}
+		t.group = err != nil && !slices.Contains(rules.Owners, t.chat) && !slices.Contains(rules.AllowFrom, t.chat)
 	}
 	user, err := p.userOfChat(ctx, t, bot.Name())
 	if err != nil {

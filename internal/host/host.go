@@ -103,7 +103,7 @@ func (h *Host) chooseAssistant(m *agent.Message) error {
 	if m.Verbatim {
 		c.Assistant = ""
 	} else if c.Bot != "" {
-		c.Assistant = settings.Connectors.Rules[c.Bot].InMoved(c.Chat, c.FormerChat, c.Topic).Assistant
+		c.Assistant = people.SettingsIn(*c, settings.Connectors.Rules[c.Bot]).Assistant
 	}
 	if _, ok := settings.Agent.Assistants[c.Assistant]; !ok && c.Assistant != "" {
 		return fmt.Errorf("%w: the assistant %s is not in agent.json", schedule.ErrRefused, c.Assistant)

@@ -262,6 +262,14 @@ func PrivateChat(bot, user string) toolcenter.Caller {
 	return toolcenter.Caller{Channel: channel, Bot: bot, Chat: chat, User: user, Identity: Identity(bot, user)}
 }
 
+// SettingsIn returns a bot's settings for the caller's chat. A private one may be listed under its user's id.
+func SettingsIn(c toolcenter.Caller, rules config.Chat) config.ChatOverride {
+	if c.Group {
+		return rules.InMoved(c.Chat, c.FormerChat, c.Topic)
+	}
+	return rules.InMoved(c.Chat, c.User, c.Topic)
+}
+
 // userOf is the platform's id within an identity.
 func userOf(identity string) string { return identity[strings.LastIndexByte(identity, ':')+1:] }
 
