@@ -8,9 +8,11 @@ import (
 	"strings"
 	"testing"
 	"unicode"
+	"unicode/utf16"
 
 	"pgregory.net/rapid"
 
+	"github.com/parley/parley/connectors/discord"
 	"github.com/parley/parley/connectors/feishu"
 	"github.com/parley/parley/connectors/telegram"
 	"github.com/parley/parley/internal/base/markdown"
@@ -106,6 +108,20 @@ func onFeishu(t failer, source string) (rich, plain string) {
 	return shown.String(), fallback.String()
 }
 
+// onDiscord returns the markup itself, since Discord takes any that is short enough.
+func onDiscord(t failer, source string) (rich, plain string) {
+	t.Helper()
+	var shown, fallback strings.Builder
+	for _, part := range new(discord.Platform).Split(source) {
+		if len(utf16.Encode([]rune(part.Rich))) > 2000 || strings.TrimSpace(part.Rich) == "" || part.Plain == "" {
+			t.Fatalf("Discord refuses these %d bytes: %.300q", len(part.Rich), part.Rich)
+		}
+		shown.WriteString(part.Rich)
+		fallback.WriteString(part.Plain)
+	}
+	return shown.String(), fallback.String()
+}
+
 func same(t failer, what, got, want string) {
 	t.Helper()
 	if got != want {
@@ -172,6 +188,10 @@ func TestEveryPartIsAcceptedAndNothingIsLost(t *testing.T) {
 		checkRendering(t, source)
 		doc := markdown.Parse(source)
 		same(t, "the parsed text", prose(written(doc, false)), prose(source))
+		markup, _ := onDiscord(t, source) // its markup holds the addresses of links too
+		if doc.Tables() == 0 {
+			subsequence(t, "Discord", prose(markup), prose(source))
+		}
 		for name, on := range map[string]func(failer, string) (string, string){"Telegram": onTelegram, "Feishu": onFeishu} {
 			rich, plain := on(t, source)
 			if doc.Tables() == 0 {
@@ -205,7 +225,7 @@ func TestPathologicalInput(t *testing.T) {
 		"long header": "|" + fill("a") + "|\n|-|\n" + fill("b\n"), "long table": "|a|b|\n|-|-|\n" + fill("|1|2|\n"), "tables": fill("|a|\n|-|\n\n"),
 	} {
 		t.Run(name, func(t *testing.T) {
-			for _, on := range []func(failer, string) (string, string){onTelegram, onFeishu} {
+			for _, on := range []func(failer, string) (string, string){onTelegram, onFeishu, onDiscord} {
 				if shown, _ := on(t, source); shown == "" || len(shown) > 20*len(source) {
 					t.Errorf("%d bytes are shown for %d", len(shown), len(source))
 				}

@@ -74,7 +74,7 @@ type platform struct {
 
 // platformBuilders gives each platform a group in which everyone is a member.
 // Streaming starts off, so that a slow machine cannot show a preview where an answer is awaited.
-var platformBuilders = map[string]func(*world) platform{"telegram": telegramPlatform, "feishu": feishuPlatform, "slack": slackPlatform}
+var platformBuilders = map[string]func(*world) platform{"telegram": telegramPlatform, "feishu": feishuPlatform, "slack": slackPlatform, "discord": discordPlatform}
 
 // onEveryPlatform runs a test of the contract.
 func onEveryPlatform(t *testing.T, test func(p platform)) {

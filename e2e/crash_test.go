@@ -9,7 +9,9 @@ import (
 
 var crashKills = flag.Int("kills", 10, "how often the crash tests kill the server")
 
-func TestRandomKills(t *testing.T) { killAtRandom(newWorld(t), func() {}, (*traffic).addSlack) }
+func TestRandomKills(t *testing.T) {
+	killAtRandom(newWorld(t), func() {}, (*traffic).addSlack, (*traffic).addDiscord)
+}
 
 // The seed fixes the lives' lengths and the draws of the traffic, not the scheduler.
 func killAtRandom(w *world, afterKill func(), morePlatforms ...func(*traffic)) {

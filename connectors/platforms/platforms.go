@@ -32,6 +32,7 @@ var Table = []Row{
 	{config.TelegramPlatform, telegramSetup, openTelegram},
 	{config.FeishuPlatform, feishuSetup, openFeishu},
 	{config.SlackPlatform, slackSetup, openSlack},
+	{config.DiscordPlatform, discordSetup, openDiscord},
 }
 
 // Named returns a platform's row.

@@ -21,6 +21,7 @@ type Connectors struct {
 	Telegram []Telegram      `json:"telegram"`
 	Feishu   []Feishu        `json:"feishu"`
 	Slack    []Slack         `json:"slack"`
+	Discord  []Discord       `json:"discord"`
 	Hooks    map[string]Hook `json:"hooks"`
 	OIDC     OIDC            `json:"oidc"`
 	// Listed names the bots in the file's order, those that are off too.

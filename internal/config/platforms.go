@@ -36,6 +36,8 @@ type Platform struct {
 	section         func(*Connectors) section
 }
 
+var positiveID = regexp.MustCompile(`^[1-9][0-9]*$`)
+
 // The rows of [Platforms].
 var (
 	TelegramPlatform = Platform{
@@ -43,7 +45,7 @@ var (
 		Title:           "Telegram",
 		Renders:         "Bold, italics, links, quotes and code render; a table too wide for a phone becomes a paragraph for each row.",
 		SharedUsers:     true,
-		UserID:          regexp.MustCompile(`^[1-9][0-9]*$`),
+		UserID:          positiveID,
 		BareUser:        telegramID,
 		ChatID:          regexp.MustCompile(`^-[1-9][0-9]*$`),
 		TopicID:         regexp.MustCompile(`^(dm)?[1-9][0-9]*$`),
@@ -68,7 +70,7 @@ var (
 )
 
 // Platforms lists the chat platforms, in the order in which they are shown.
-var Platforms = []Platform{TelegramPlatform, FeishuPlatform, SlackPlatform}
+var Platforms = []Platform{TelegramPlatform, FeishuPlatform, SlackPlatform, DiscordPlatform}
 
 // PlatformOf returns the row for a channel, a bot's name or an identity.
 // The row is empty for any other channel, such as the console.
