@@ -137,20 +137,32 @@ func TestBatchesAndEditsAreJoined(t *testing.T) {
 func TestSuspectsRunOneAtATimeAndOnlyTheOneOnTrialIsAtStake(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, 8)
-		r.blame = map[string]int{"guilty": 30, "prime": 9, "other": 2}
+		r.blame = map[string]int{"prime": 9, "other": 2}
 		for key, blame := range r.blame {
 			r.Restore(r.entry(Label{Key: key, Conversation: key, Person: key}), blame)
 		}
 		r.Restored()
 		r.Resume()
 		events, blame := r.after(500 * time.Millisecond)
-		expect(t, events, "guilty:the prime")
-		expect(t, blame, "map[guilty:30 other:0 prime:19]")
+		expect(t, events, "prime")
+		expect(t, blame, "map[other:0 prime:19]")
 		r.submit(Label{Key: "new", Conversation: "new", Person: "new"}, nil)
 		_, blame = r.after(0)
-		expect(t, blame, "map[guilty:30 other:0 prime:14]")
+		expect(t, blame, "map[other:0 prime:14]")
 		events, blame = r.after(700 * time.Millisecond)
-		expect(t, events, "guilty:the prime new other")
-		expect(t, blame, "map[guilty:30 other:7 prime:14]")
+		expect(t, events, "prime new other")
+		expect(t, blame, "map[other:7 prime:14]")
+	})
+}
+
+func TestTheGuiltyAreNotTriedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, 8)
+		r.Restore(r.entry(Label{Key: "guilty", Conversation: "c"}), guiltyBlame)
+		r.Restored()
+		r.Resume()
+		events, blame := r.after(0)
+		expect(t, events, "guilty:the")
+		expect(t, blame, "map[]")
 	})
 }
