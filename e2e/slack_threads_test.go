@@ -87,6 +87,18 @@ func TestSlackJoinsAThreadWithItsRoot(t *testing.T) {
 	equal(s.world, "look-ups of the root", len(s.fake.Calls("conversations.replies")), 1)
 }
 
+func TestSlackAnswersAReplyToItsOwnPost(t *testing.T) {
+	s := newSlackWorld(t)
+	s.start()
+	s.run("send", "--to", s.to(theGroup), "the disk is full")
+	root := s.see(theGroup, "the disk is full").handle.(slacktest.Message).TS
+	s.post(root, "<@U1> yours?")
+	s.post(root, "why?")
+	equal(s.world, "the answer's thread", s.threadOf("why?"), root)
+	s.contains(s.lastRequest().Last().Text, "the disk is full", "@User1 yours?")
+	equal(s.world, "model calls", len(s.model.Requests()), 1)
+}
+
 func TestSlackRepeatsAreOneTurn(t *testing.T) {
 	s := newSlackWorld(t)
 	root := s.post("", slackMention+"once") // while nothing is connected, and as two events

@@ -31,6 +31,7 @@ type message struct {
 	User, Team, Text string
 	TS               string
 	ThreadTS         string `json:"thread_ts"`
+	RootAuthor       string `json:"parent_user_id"`
 	BotID            string `json:"bot_id"`
 	Edited           struct{ TS string }
 	Files            []file
@@ -87,6 +88,7 @@ func (s *session) takeEvent(ctx context.Context, c callback, isRetry bool) (stor
 	}
 	s.askers.Add(in.Chat+"/"+in.ID, recipient{m.User, cmp.Or(m.Team, c.Team)})
 	if in.Topic != "" && !s.bot.IsCommand(in.Text) && !s.bot.Follows(ctx, in) { // the model has yet to see what the thread is about
+		in.Addressed = in.Addressed || !in.Aside && m.RootAuthor == s.me.UserID // a reply to a hook's post, for one
 		in.Attachments = append(in.Attachments, agent.Attachment{Kind: agent.Quoted, Name: words.QuotedMessage.In(in.Language), Ref: e.Channel + "/" + in.Topic})
 		in.QuotedFiles++
 	}

@@ -33,6 +33,9 @@ func (s *Server) Say(in Incoming) string {
 	m := &Message{Channel: in.Channel, TS: s.nextTS(), Thread: in.Thread, User: in.User, Text: in.Text, files: in.Files}
 	s.messages = append(s.messages, m)
 	event := m.event()
+	if root := s.find(in.Channel, in.Thread); root != nil {
+		event["parent_user_id"] = root.User
+	}
 	maps.Copy(event, in.Fields)
 	s.emit(event)
 	if strings.Contains(in.Text, "<@"+BotUser+">") && kindOf(in.Channel) != "im" {
