@@ -99,6 +99,30 @@ func TestSlackAnswersAReplyToItsOwnPost(t *testing.T) {
 	equal(s.world, "model calls", len(s.model.Requests()), 1)
 }
 
+func TestSlackThreadsShareTheirChannelsNotesAndSchedules(t *testing.T) {
+	const otherChannel = -200
+	s := newSlackWorld(t)
+	s.start()
+	s.tell(aMember, 0, `memory_save {"text":"I am vegetarian"}`)
+	s.addJob(0, obj{"reminder": "see the dentist", "every": "2h"})
+	inANewThread := func(text string) string {
+		before := len(s.bubbles(theGroup))
+		s.post("", slackMention+text)
+		s.eventually("the answer to "+text, func() bool { return len(s.bubbles(theGroup)) > before })
+		return s.bubbles(theGroup)[before].text
+	}
+	inANewThread(`memory_save {"text":"we ship on Friday"}`)
+	inANewThread(`schedule {"action":"add","reminder":"stand up","every":"2h"}`)
+	s.contains(inANewThread(`schedule {"action":"list"}`), "stand up")
+	s.contains(s.lastBody(), "we ship on Friday")
+	s.lacks(s.lastBody(), "vegetarian", "dentist")
+	s.contains(inANewThread("/schedules"), "stand up")
+	s.contains(inANewThread("/memory"), "we ship on Friday")
+
+	s.tell(aMember, otherChannel, `schedule {"action":"list"}`)
+	s.lacks(s.lastBody(), "Friday", "stand up")
+}
+
 func TestSlackRepeatsAreOneTurn(t *testing.T) {
 	s := newSlackWorld(t)
 	root := s.post("", slackMention+"once") // while nothing is connected, and as two events

@@ -28,6 +28,8 @@ type Platform struct {
 	MainTopic       string
 	// PrivateChatsHaveIDs means that a private chat's messages come under an id other than its user's address.
 	PrivateChatsHaveIDs bool
+	// TopicsShare means that a group's topics have its notes and see its schedules, since each mention opens one.
+	TopicsShare bool
 	// ToolPrefix, if set, starts the names of the tools that exist only once there is a bot.
 	ToolPrefix string
 
@@ -82,6 +84,14 @@ func PlatformOf(name string) Platform {
 		}
 	}
 	return Platform{}
+}
+
+// Home returns the conversation that holds the notes and schedules of one in a group.
+func (p Platform) Home(conversation, topic string) string {
+	if !p.TopicsShare || topic == "" {
+		return conversation
+	}
+	return strings.TrimSuffix(conversation, "."+topic)
 }
 
 // Bots returns the platform's bots that are switched on.

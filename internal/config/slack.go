@@ -25,6 +25,7 @@ var SlackPlatform = Platform{
 	UserID:          slackUser,
 	ChatID:          slackChannel,
 	TopicID:         regexp.MustCompile(`^[0-9]+\.[0-9]+$`),
+	TopicsShare:     true,
 	secretVariables: []string{"SLACK_BOT_TOKEN", "SLACK_APP_TOKEN"},
 	section:         func(c *Connectors) section { return sectionOf(&c.Slack) },
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/embedding"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/toolcenter"
@@ -44,7 +45,8 @@ type Memory struct {
 // Scope names the memory that a caller's turn uses.
 func Scope(c toolcenter.Caller) string {
 	if c.Group {
-		return fmt.Sprintf("g_%.12x", sha256.Sum256([]byte(c.Conversation)))
+		home := config.PlatformOf(c.Channel).Home(c.Conversation, c.Topic)
+		return fmt.Sprintf("g_%.12x", sha256.Sum256([]byte(home)))
 	}
 	return c.Person
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/toolcenter"
 )
 
@@ -56,6 +57,12 @@ func (s *Scheduler) vet(ctx context.Context, j Job) (who toolcenter.Caller, obje
 	return who, "", unknown
 }
 
+// hiddenFrom reports whether the caller is in a group, and the job was made elsewhere.
+func (j Job) hiddenFrom(c toolcenter.Caller) bool {
+	platform := config.PlatformOf(c.Channel)
+	return c.Group && platform.Home(j.Caller.Conversation, j.Caller.Topic) != platform.Home(c.Conversation, c.Topic)
+}
+
 // others lists the jobs of other people that a caller oversees. Only owners
 // do, and a group hears only of its own.
 func (s *Scheduler) others(ctx context.Context, c toolcenter.Caller) ([]Job, error) {
@@ -64,7 +71,7 @@ func (s *Scheduler) others(ctx context.Context, c toolcenter.Caller) ([]Job, err
 	}
 	jobs, err := s.Jobs(ctx, "")
 	return slices.DeleteFunc(jobs, func(j Job) bool {
-		return j.Caller.Person == c.Person || c.Group && j.Caller.Conversation != c.Conversation
+		return j.Caller.Person == c.Person || j.hiddenFrom(c)
 	}), err
 }
 

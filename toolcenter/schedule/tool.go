@@ -72,7 +72,7 @@ func errNoJob(id, language string) error {
 
 // shownTo keeps a group from hearing of what someone has scheduled elsewhere.
 func shownTo(c toolcenter.Caller, jobs []Job) []Job {
-	return slices.DeleteFunc(jobs, func(j Job) bool { return c.Group && j.Caller.Conversation != c.Conversation })
+	return slices.DeleteFunc(jobs, func(j Job) bool { return j.hiddenFrom(c) })
 }
 
 // act carries out an action on the caller's own jobs, or with oversee on other people's too.
