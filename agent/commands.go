@@ -11,6 +11,7 @@ import (
 	"github.com/parley/parley/agent/internal/turns"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
 )
@@ -161,11 +162,15 @@ func atLeast(role, least toolcenter.Role) bool {
 }
 
 func (a *Agent) help(_ context.Context, c toolcenter.Caller, _ string) (string, error) {
+	platform := config.PlatformOf(c.Channel)
 	lines := []string{words.HelpIntro.In(c.Language), ""}
 	for _, command := range a.Commands() {
 		if atLeast(c.Role, command.Least) {
-			lines = append(lines, "- /"+command.Name+": "+command.Help.In(c.Language))
+			lines = append(lines, "- "+platform.Command(command.Name)+": "+command.Help.In(c.Language))
 		}
+	}
+	if platform.CommandMark != "" {
+		lines = append(lines, "", words.HelpMark.In(c.Language, platform.Title, platform.CommandMark))
 	}
 	return strings.Join(lines, "\n"), nil
 }

@@ -119,7 +119,7 @@ func (b *Bot) Accept(ctx context.Context, in Incoming) (wait func() error) {
 	switch {
 	case err != nil:
 	case claimed:
-		err = b.agent.Post(ctx, c, agent.Reply{Text: words.Welcome.In(c.Language, toolcenter.Owner)})
+		err = b.agent.Post(ctx, c, agent.Reply{Text: words.Welcome.In(c.Language, toolcenter.Owner, config.PlatformOf(b.name).Command("help"))})
 	case c.Role == "" && !in.Group:
 		err = b.offerPairing(ctx, c)
 	case c.Role != "":

@@ -154,7 +154,7 @@ func (a Access) settlePairing(ctx context.Context, g Grant) (c toolcenter.Caller
 	if err != nil || role == "" {
 		return c, err
 	}
-	return c, a.Post(ctx, c, agent.Reply{Text: words.Welcome.In(c.Language, role)})
+	return c, a.Post(ctx, c, agent.Reply{Text: words.Welcome.In(c.Language, role, config.PlatformOf(c.Bot).Command("help"))})
 }
 
 // PairCommand is "/pair CODE [ROLE|deny]", which the buttons of a pairing request run.

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -30,6 +31,8 @@ type Platform struct {
 	PrivateChatsHaveIDs bool
 	// TopicsShare means that a group's topics have its notes and see its schedules, since each mention opens one.
 	TopicsShare bool
+	// CommandMark, if set, starts a command where the platform keeps the slash for itself.
+	CommandMark string
 	// ToolPrefix, if set, starts the names of the tools that exist only once there is a bot.
 	ToolPrefix string
 
@@ -93,6 +96,9 @@ func (p Platform) Home(conversation, topic string) string {
 	}
 	return strings.TrimSuffix(conversation, "."+topic)
 }
+
+// Command returns a command as people type it there.
+func (p Platform) Command(name string) string { return cmp.Or(p.CommandMark, "/") + name }
 
 // Bots returns the platform's bots that are switched on.
 func (p Platform) Bots(c Connectors) []Bot { return p.section(&c).bots() }

@@ -20,12 +20,13 @@ type Slack struct {
 var SlackPlatform = Platform{
 	Name:            "slack",
 	Title:           "Slack",
-	Renders:         "Markdown renders, with lists, links, code and tables; images become links, and you cannot @mention anyone.",
+	Renders:         "Markdown renders, with lists, links, code and tables; images become links, and you cannot @mention anyone. People type a command with ! for /, as in !help.",
 	SharedUsers:     true,
 	UserID:          slackUser,
 	ChatID:          slackChannel,
 	TopicID:         regexp.MustCompile(`^[0-9]+\.[0-9]+$`),
 	TopicsShare:     true,
+	CommandMark:     "!",
 	secretVariables: []string{"SLACK_BOT_TOKEN", "SLACK_APP_TOKEN"},
 	section:         func(c *Connectors) section { return sectionOf(&c.Slack) },
 }

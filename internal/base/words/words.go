@@ -27,7 +27,7 @@ var (
 	PairingRequest = Phrase{"%s (%s) asks to use this assistant. Answer with `/pair %[3]s` or `/pair %[3]s deny`.", "%s（%s）请求使用本助手。请回复 `/pair %[3]s` 或 `/pair %[3]s deny`。"}
 	PairingDone    = Phrase{"%s was let in as a %s.", "已允许 %s 以 %s 身份使用。"}
 	PairingDenied  = Phrase{"%s was not let in.", "已拒绝 %s。"}
-	Welcome        = Phrase{"You are in, with the role %s. Say something, or try /help.", "已通过，你的角色是 %s。说点什么吧，或者试试 /help。"}
+	Welcome        = Phrase{"You are in, with the role %s. Say something, or try %s.", "已通过，你的角色是 %s。说点什么吧，或者试试 %s。"}
 	AccessEnded    = Phrase{"Your access has ended, so this message was not answered.", "你的访问权限已被撤销，这条消息未被处理。"}
 	NotAllowed     = Phrase{"You are not allowed to do that here.", "你无权在此执行该操作。"}
 )
@@ -82,6 +82,7 @@ var (
 	UsageBudget       = Phrase{"Your daily budget is %d tokens.", "你的每日额度为 %d token。"}
 
 	HelpIntro     = Phrase{"Write to me and I will answer. Commands:", "直接发消息即可。可用命令："}
+	HelpMark      = Phrase{"%s keeps / for itself, so wherever I name a command with it, type %s instead.", "%s 占用了 /，所以凡是我提到以它开头的命令，请改用 %s 开头。"}
 	HelpHelp      = Phrase{"Show the commands", "查看命令"}
 	HelpNew       = Phrase{"Start a new conversation", "开始新的对话"}
 	HelpStop      = Phrase{"Stop the answer in progress", "停止当前回答"}
