@@ -89,7 +89,7 @@ func TestDiscordSlashCommands(t *testing.T) {
 	d.fake.AddChannel(discordID(unlisted), "")
 	d.start()
 	d.awaitMenu()
-	d.contains(d.fake.Calls("/commands")[0].Body, `"name":"stop"`, `"zh-CN"`)
+	d.contains(d.fake.Calls("/commands")[0].Body, `"name":"stop"`, `"zh-CN"`, `"integration_types":[0],"contexts":[0,1]`)
 	equal(d.world, "the receipt", d.slash(aMember, aMember, "timezone", "Asia/Shanghai"), "/timezone Asia/Shanghai")
 	d.see(aMember, "Asia/Shanghai")
 	d.contains(d.slash(aStranger, unlisted, "status", ""), "may not use me here")

@@ -94,16 +94,24 @@ func (r *receiver) setMenu(ctx context.Context) error {
 		Description string                      `json:"description"`
 		Localized   map[discordgo.Locale]string `json:"description_localizations"`
 		Options     []command                   `json:"options,omitempty"`
+		Installs    []int                       `json:"integration_types,omitempty"`
+		Contexts    []int                       `json:"contexts,omitempty"`
 	}
 	const chatInput, stringOption, maxDescription = 1, 3, 99
+	const serverInstall, inServers, inBotsChats = 0, 0, 1
 	describe := func(kind int, name, usual, chinese string, options ...command) command {
-		return command{kind, name, text.Line(usual, maxDescription), map[discordgo.Locale]string{discordgo.ChineseCN: text.Line(chinese, maxDescription)}, options}
+		return command{Type: kind, Name: name, Description: text.Line(usual, maxDescription),
+			Localized: map[discordgo.Locale]string{discordgo.ChineseCN: text.Line(chinese, maxDescription)}, Options: options}
 	}
 	arguments := describe(stringOption, "text", words.DiscordArguments.In(r.config.Language), words.DiscordArguments.In("zh"))
 	var commands []command
 	chinese := r.bot.Menu("zh")
 	for i, item := range r.bot.Menu("en") {
-		commands = append(commands, describe(chatInput, item.Command, item.Description, chinese[i].Description, arguments))
+		made := describe(chatInput, item.Command, item.Description, chinese[i].Description, arguments)
+		// By default, someone who adds the app to their account gets the commands in chats where the bot cannot answer.
+		made.Installs = []int{serverInstall}
+		made.Contexts = []int{inServers, inBotsChats}
+		commands = append(commands, made)
 	}
 	_, err := submit(ctx, r.Platform, http.MethodPut, "/applications/"+r.app.ID+"/commands", commands)
 	r.menuSet.Store(err == nil || final(err))
