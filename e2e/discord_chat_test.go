@@ -117,6 +117,24 @@ func TestDiscordThreads(t *testing.T) {
 	equal(d.world, "the answer's thread", d.see(theGroup, "echo: slow answer").topic, 1007)
 }
 
+func TestDiscordJoinsAThreadWithItsRoot(t *testing.T) {
+	d := newDiscordWorld(t)
+	d.start()
+	root := d.say(utterance{from: anOwner, chat: theGroup, text: "db1 is down", kind: "document", name: "log.txt", data: []byte("out of memory")}).(string)
+	d.fake.AddChannel(root, discordID(theGroup))
+	inThread := func(text string) {
+		d.fake.Say(discordtest.Incoming{User: discordID(aMember), Channel: root, Text: text})
+	}
+	inThread("since when?")
+	inThread(discordMention + "why?")
+	d.see(theGroup, "why?")
+	d.contains(d.lastRequest().Last().Text, "User1: db1 is down", "out of memory", "since when?")
+	inThread(discordMention + "thanks")
+	d.see(theGroup, "echo: thanks")
+	d.lacks(d.lastRequest().Last().Text, "db1")
+	equal(d.world, "in a thread with no root", d.exchange(utterance{chat: theGroup, topic: 1007, mention: true, text: "hi"}).text, "echo: hi")
+}
+
 func TestDiscordPreviewThatAKillCutOffBecomesTheAnswer(t *testing.T) {
 	d := newDiscordWorld(t)
 	d.configure(obj{"streaming": true})

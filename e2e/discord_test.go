@@ -16,6 +16,7 @@ const (
 	discordBot     = "1000000000000000777"
 	discordMention = "<@" + discordBot + "> "
 	discordSend    = "POST /channels/{channel_id}/messages"
+	discordRead    = "GET /channels/{channel_id}/messages/{message_id}"
 	discordEdit    = "PATCH /channels/{channel_id}/messages/{message_id}"
 	// discordIDs is where the cast's ids lie, which a float could not tell apart.
 	discordIDs = 1_100_000_000_000_000_000
@@ -161,7 +162,9 @@ func discordWithFake(w *world) discordWorld {
 // checkDiscord holds every test to an enforced nonce on each send, and no allowed mentions on each send and edit.
 func (w *world) checkDiscord(fake *discordtest.Server, expectedCodes ...int) {
 	for _, c := range fake.Calls("") {
-		if c.Refused != nil && !slices.Contains(expectedCodes, cmp.Or(c.Refused.Code, c.Refused.Status)) {
+		// The bot cannot know beforehand whether a thread was started from a message.
+		noRoot := c.Refused != nil && c.Refused.Code == 10008 && c.Route == discordRead
+		if c.Refused != nil && !noRoot && !slices.Contains(expectedCodes, cmp.Or(c.Refused.Code, c.Refused.Status)) {
 			w.Errorf("Discord refused %s: %+v", c.Route, *c.Refused)
 		}
 		var body struct {

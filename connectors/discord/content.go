@@ -91,6 +91,9 @@ func (m message) describe() (said string, files []agent.Attachment) {
 
 // Fetch implements [connectors.Platform].
 func (p *Platform) Fetch(ctx context.Context, a agent.Attachment, limit int) (agent.Fetched, error) {
+	if a.Kind == agent.Quoted {
+		return p.fetchRoot(ctx, a.Ref)
+	}
 	path, id, _ := strings.Cut(a.Ref, " ")
 	m, err := get[message](ctx, p, "/channels/"+path)
 	if err != nil {
@@ -112,4 +115,21 @@ func (p *Platform) Fetch(ctx context.Context, a agent.Attachment, limit int) (ag
 		return agent.Fetched{}, agent.ErrTooBig
 	}
 	return agent.Fetched{Data: data}, err
+}
+
+// fetchRoot reads the message that a thread was started from, if there is one that the bot may read.
+func (p *Platform) fetchRoot(ctx context.Context, path string) (fetched agent.Fetched, _ error) {
+	root, err := get[message](ctx, p, "/channels/"+path)
+	if final(err) {
+		return fetched, nil
+	}
+	if err != nil || root.Type == discordgo.MessageTypeThreadCreated {
+		return fetched, err
+	}
+	said, files := root.describe()
+	if said != "" {
+		fetched.Quote = root.Author.DisplayName() + ": " + said
+	}
+	fetched.Attachments = files
+	return fetched, nil
 }

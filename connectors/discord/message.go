@@ -11,6 +11,7 @@ import (
 
 	"github.com/bwmarrin/discordgo"
 
+	"github.com/parley/parley/agent"
 	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/config"
@@ -95,6 +96,10 @@ func (r *receiver) onMessage(ctx context.Context, m message, edited bool) (taken
 	}
 	switch {
 	case in.Text != "" || len(in.Attachments) > in.QuotedFiles:
+		in, err = r.withRoot(ctx, in)
+		if err != nil {
+			return taken, err
+		}
 		taken.wait = r.bot.Accept(ctx, in)
 	case in.Addressed && !edited && !r.readsContent.Load() && r.bot.Wants(ctx, in):
 		post := connectors.Post{Chat: in.Chat, Topic: in.Topic, Group: in.Group, ReplyTo: in.ID, Key: in.ID + "/withheld"}
@@ -102,6 +107,23 @@ func (r *receiver) onMessage(ctx context.Context, m message, edited bool) (taken
 		r.help(ctx, "a notice could not be sent", func(ctx context.Context) error { return r.bot.Send(ctx, post) })
 	}
 	return taken, nil
+}
+
+// withRoot has the first message that is answered in a thread quote the one that the thread
+// was started from. That has the thread's id, but is in the channel.
+func (r *receiver) withRoot(ctx context.Context, in connectors.Incoming) (connectors.Incoming, error) {
+	if in.Topic == "" || in.ID == in.Topic || in.Edit != "" || r.bot.IsCommand(in.Text) || !r.bot.Wants(ctx, in) {
+		return in, nil
+	}
+	key := "thread/" + r.config.Name() + "/" + in.Chat + "/" + in.Topic + "/first"
+	first, err := r.store.Setting(ctx, key)
+	if err != nil || first != "" && first != in.ID {
+		return in, err
+	}
+	root := agent.Attachment{Kind: agent.Quoted, Name: words.QuotedMessage.In(r.config.Language), Ref: in.Chat + "/messages/" + in.Topic}
+	in.Attachments = append(in.Attachments, root)
+	in.QuotedFiles++
+	return in, r.store.SetSetting(ctx, key, in.ID)
 }
 
 func (r *receiver) incoming(ctx context.Context, m message) (connectors.Incoming, error) {
