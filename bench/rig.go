@@ -86,7 +86,7 @@ func (r *rig) write(name, content string) {
 
 func (r *rig) command(args ...string) *exec.Cmd {
 	cmd := exec.Command(r.binary, append(args, "--data", r.dir)...)
-	cmd.Env = []string{"PATH=/usr/bin:/bin", "HOME=" + r.dir}
+	cmd.Env = []string{"PATH=/usr/bin:/bin", "HOME=" + r.dir, "PARLEY_DATABASE_URL=" + os.Getenv("PARLEY_TEST_DATABASE_URL")}
 	return cmd
 }
 

@@ -47,6 +47,8 @@ type HubOptions struct {
 	GroupLines *store.Store
 	// Undelivered, if set, hears of each reply that its chat refuses for good. It must not block.
 	Undelivered func(key string, err error)
+	// MaySend, if set, is asked just before each call for a chat.
+	MaySend func() error
 	// Delayed, if set, hears of each failed send that will be tried again.
 	Delayed func(bot string, err error)
 }

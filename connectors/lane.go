@@ -103,6 +103,11 @@ func (h *Hub) pass(ctx context.Context, l *lane, bot *Bot, p Post, prio priority
 	if err := l.await(ctx, h.idling, bot, p.Group, prio); err != nil {
 		return err
 	}
+	if maySend := h.options.MaySend; maySend != nil {
+		if err := maySend(); err != nil {
+			return &SendError{Err: err}
+		}
+	}
 	timeout := callTimeout + time.Duration(len(p.File)/uploadBytesPerSecond)*time.Second
 	if prio != essential {
 		timeout = 5 * time.Second // the answer waits behind it

@@ -230,7 +230,7 @@ func TestAccessLinkKeepsWhatNamedTheAbsorbedPerson(t *testing.T) {
 
 func TestAccessPeopleLinkedByTheReleasedVersionHaveAliases(t *testing.T) {
 	versions, err := os.ReadDir(oldData)
-	w := newWorld(t)
+	w := newWorld(t).onFiles()
 	w.must(err)
 	w.must(os.CopyFS(w.dir, os.DirFS(filepath.Join(oldData, versions[0].Name()))))
 	var installation string
@@ -311,7 +311,7 @@ func TestAccessMissingAssistantFailsClosed(t *testing.T) {
 }
 
 func TestAccessWorkspaceOfADeletedLogStaysItsOwners(t *testing.T) {
-	w := newWorld(t).start()
+	w := newWorld(t).onFiles().start()
 	alice, bob, carol := w.token("alice", "member"), w.token("bob", "member"), w.token("carol", "member")
 	ask := func(token, message string) string { return w.connect(w.askPort, token, stateless, nil).ask(message) }
 	ask(alice, writeApples)
@@ -326,7 +326,7 @@ func TestAccessWorkspaceOfADeletedLogStaysItsOwners(t *testing.T) {
 }
 
 func TestAccessReusedTokenNameSaysSoOrIsANewPerson(t *testing.T) {
-	w := newWorld(t).start()
+	w := newWorld(t).onFiles().start()
 	create := func(flags ...string) (ask, tools mcpClient, said string) {
 		token, said, err := w.try("", append([]string{"token", "create", "ci"}, flags...)...)
 		w.must(err)

@@ -96,7 +96,7 @@ func TestAskSessionsArePrivate(t *testing.T) {
 }
 
 func TestAwkwardSessionIDsStayApart(t *testing.T) {
-	w := newWorld(t).start()
+	w := newWorld(t).onFiles().start()
 	c := w.asker("a", "member")
 	ids := []string{"abc", "ABC", "a/b", "a_b", "../up", ".", "会话", "对话", "a\x00b", " abc", strings.Repeat("x", 255) + "1", strings.Repeat("x", 255) + "2"}
 	for i, id := range ids {

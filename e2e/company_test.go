@@ -119,10 +119,13 @@ func TestRetentionIsPreviewedAndRemovesOnlyWhatIsOld(t *testing.T) {
 	w.stop()
 	then := time.Now().AddDate(0, 0, -31)
 	const stale = "workspaces/telegram__4242.1/stale"
-	for _, name := range []string{memberLog, stale} {
-		w.must(os.Chtimes(filepath.Join(w.dir, name), then, then))
+	w.must(os.Chtimes(filepath.Join(w.dir, stale), then, then))
+	if w.database == "" {
+		w.must(os.Chtimes(filepath.Join(w.dir, memberLog), then, then))
+	} else {
+		w.inDatabase(`UPDATE logs SET modified = $1 WHERE name = 'telegram__4242.2' RETURNING size`, []any{then.UnixMicro()}, new(int64))
 	}
-	w.inDatabase(`UPDATE audit SET at = ? WHERE tool = 'memory_save' RETURNING at`, []any{then.UnixMilli()}, new(int64))
+	w.inDatabase(`UPDATE audit SET at = $1 WHERE tool = 'memory_save' RETURNING at`, []any{then.UnixMilli()}, new(int64))
 	w.start().contains(w.fails("retention"), "everything is kept")
 	for _, days := range []string{"-1", "9223372036854775807"} {
 		w.contains(w.fails("retention", "--apply", "--days", days), "--days must be from 1 to 36500")

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -200,9 +199,9 @@ func TestAGroupsTasksAreItsSpeakersAndGoWithItsLog(t *testing.T) {
 		var group string
 		p.inDatabase(`SELECT name FROM sessions WHERE owner = ''`, nil, &group)
 		p.run("sessions", "delete", group)
-		left, _ := filepath.Glob(filepath.Join(p.dir, "sessions", "task__*"))
-		equal(p.world, "tasks' logs", len(left), 1)
-		p.contains(p.read("sessions/"+filepath.Base(left[0])), "echo: private")
+		left := p.allLogs()
+		equal(p.world, "tasks' logs", strings.Count(left, `"channel":"task"`), 1)
+		p.contains(left, "echo: private")
 		p.contains(p.tell(aMember, 0, "/tasks"), "没有正在运行的任务")
 	})
 }

@@ -8,7 +8,7 @@ import (
 
 func TestDiscordAsksAgainForWhatIsNotOnDisk(t *testing.T) {
 	d := newDiscordWorld(t)
-	d.start()
+	d.onFiles().start()
 	d.limitFiles(1)
 	d.say(utterance{text: "hello"})
 	d.see(aMember, "could not save your message")

@@ -17,7 +17,7 @@ func (w *world) limitFiles(bytes uint64) {
 }
 
 func TestSendersHearOfAFullDisk(t *testing.T) {
-	w := newWorld(t).start()
+	w := newWorld(t).onFiles().start()
 	asker := w.asker("a", "member")
 	w.limitFiles(1)
 	for _, c := range w.memberChats() {
@@ -33,7 +33,7 @@ func TestSendersHearOfAFullDisk(t *testing.T) {
 }
 
 func TestDiskFillsDuringATurn(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld(t).onFiles()
 	release := w.hold()
 	c := w.start().telegramChat(tgMember)
 	c.say("slow")
@@ -49,7 +49,7 @@ func TestDiskFillsDuringATurn(t *testing.T) {
 }
 
 func TestRefusedMessageIsTakenWhileAnEarlierTurnRuns(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld(t).onFiles()
 	w.set("telegram", obj{"streaming": false})
 	release := w.hold()
 	c := w.start().telegramChat(tgMember)

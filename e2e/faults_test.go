@@ -120,7 +120,7 @@ func TestCrashInACallRepeatsOnlyReadOnlyTools(t *testing.T) {
 		`list_files {"path":"."}` + "\nslow":       "slow",
 	} {
 		t.Run(call[:10], func(t *testing.T) {
-			w := newWorld(t)
+			w := newWorld(t).onFiles()
 			release := w.hold()
 			c := w.start().telegramChat(tgMember)
 			c.say(call)

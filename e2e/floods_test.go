@@ -99,7 +99,7 @@ func TestAFullQueueIsOnlyItsSendersOwn(t *testing.T) {
 }
 
 func TestALogThatCannotBeSyncedHoldsUpNoOther(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld(t).onFiles()
 	broken := w.quietChat()
 	broken.ask("one")
 	path := filepath.Join(w.dir, memberLog)

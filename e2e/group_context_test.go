@@ -267,11 +267,11 @@ func TestLongGroupTalkIsCutAndOldIsSwept(t *testing.T) {
 	p.contains(p.lastRequest().Results()[0], "the end")
 
 	p.stop()
-	p.inDatabase(`UPDATE group_lines SET written = written - iif(text LIKE 'short%', 23, 24) * 3600000 RETURNING seq`, nil, new(int))
+	p.inDatabase(`UPDATE group_lines SET written = written - CASE WHEN text LIKE 'short%' THEN 23 ELSE 24 END * 3600000 RETURNING seq`, nil, new(int))
 	p.start()
 	p.eventually("the sweep to leave only the young line", func() bool {
 		var kept string
-		p.inDatabase(`SELECT group_concat(text) FROM group_lines`, nil, &kept)
+		p.inDatabase(`SELECT string_agg(text, ',') FROM group_lines`, nil, &kept)
 		return kept == "short and whole"
 	})
 }

@@ -23,6 +23,7 @@ import (
 	feishutest "github.com/parley/parley/internal/fake/feishu"
 	modeltest "github.com/parley/parley/internal/fake/model"
 	telegramtest "github.com/parley/parley/internal/fake/telegram"
+	"github.com/parley/parley/internal/store/storetest"
 )
 
 // patience bounds each wait. It is long because it only ever runs out in a failing test.
@@ -70,6 +71,8 @@ type world struct {
 	*testing.T
 	home, dir string
 	env       []string
+	// database is the URL of its PostgreSQL schema, if it has one.
+	database string
 
 	model    *modeltest.Server
 	telegram *telegramtest.Server
@@ -125,6 +128,9 @@ func newWorld(t *testing.T) *world {
 	w.dir = filepath.Join(w.home, "data")
 	// By default the race detector holds each process for a second as it exits.
 	w.env = []string{"PATH=/usr/bin:/bin", "HOME=" + w.home, "GORACE=halt_on_error=1 atexit_sleep_ms=0"}
+	if storetest.HasPostgres() {
+		w.useDatabase(storetest.NewDatabase(t))
+	}
 	w.connectors = obj{
 		"web": obj{"port": w.webPort}, "mcp": obj{"port": w.mcpPort}, "mcpAsk": obj{"enabled": true, "port": w.askPort},
 		"telegram": obj{"botToken": w.telegram.Token, "apiUrl": w.telegram.URL, "owners": []int{tgOwner}, "allowFrom": []int{tgMember}, "pacing": false},
@@ -169,11 +175,7 @@ func (w *world) checkAftermath() {
 			w.Errorf("the model refused a request: %s", r.Refused)
 		}
 	}
-	logs, _ := filepath.Glob(filepath.Join(w.dir, "sessions", "*"))
-	for _, path := range logs {
-		data, _ := os.ReadFile(path)
-		texts[path] = string(data)
-	}
+	texts["the session logs"] = w.allLogs()
 	for _, m := range w.telegram.Messages(0) {
 		texts["Telegram"] += m.Text
 	}
@@ -210,6 +212,9 @@ func (w *world) write(name string, content any) {
 
 // read returns a file below the data directory, or "" if there is none.
 func (w *world) read(name string) string {
+	if log, isLog := strings.CutPrefix(name, "sessions/"); isLog && w.database != "" {
+		return w.readLogRows(strings.TrimSuffix(log, ".jsonl"))
+	}
 	data, _ := os.ReadFile(filepath.Join(w.dir, name))
 	return string(data)
 }
@@ -302,6 +307,12 @@ func (w *world) start() *world {
 func (w *world) launch() {
 	w.Helper()
 	started := strings.Count(w.log.String(), "Next:")
+	w.spawn()
+	w.eventually("the server to start", func() bool { return strings.Count(w.log.String(), "Next:") > started })
+}
+
+func (w *world) spawn() {
+	w.Helper()
 	process, exited := w.command(context.Background(), "serve"), make(chan struct{})
 	process.Stdout, process.Stderr, process.WaitDelay = &w.log, &w.log, time.Second
 	w.must(process.Start())
@@ -310,7 +321,6 @@ func (w *world) launch() {
 		defer close(exited)
 		_ = process.Wait()
 	}()
-	w.eventually("the server to start", func() bool { return strings.Count(w.log.String(), "Next:") > started })
 }
 
 func (w *world) awaitConnectors() {

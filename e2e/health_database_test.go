@@ -31,7 +31,7 @@ func (w *world) tokenWorks(token string) bool {
 }
 
 func TestADatabaseDeletedWhileStoppedIsNoticed(t *testing.T) {
-	w := newWorld(t).start()
+	w := newWorld(t).onFiles().start()
 	w.telegramChat(tgMember).ask("a private remark")
 	w.stop()
 	w.remove("parley.db")
@@ -56,7 +56,7 @@ func (w *world) printedByDoctor(args ...string) string {
 }
 
 func TestLogsThatOutliveTheirDatabaseAreNamed(t *testing.T) {
-	w := newWorld(t).start()
+	w := newWorld(t).onFiles().start()
 	w.telegramChat(tgMember).ask("a private remark")
 	w.stop()
 	w.remove("parley.db", "database.id") // which leaves what importing the logs would
@@ -71,7 +71,7 @@ func TestADatabaseDeletedWhileRunningIsSaved(t *testing.T) {
 		"replaced":            func(w *world) { w.remove("parley.db"); w.write("parley.db", "") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t).start()
+			w := newWorld(t).onFiles().start()
 			before := w.token("before", "guest")
 			slip(w)
 			after := w.token("after", "guest")
@@ -94,7 +94,7 @@ func TestADatabaseDeletedWhileRunningIsSaved(t *testing.T) {
 }
 
 func TestADatabaseOverwrittenWhileRunningIsNotBackedUp(t *testing.T) {
-	w := newWorld(t).start()
+	w := newWorld(t).onFiles().start()
 	w.stop()
 	older := w.read("parley.db")
 	w.start().write("parley.db", older)
@@ -103,7 +103,7 @@ func TestADatabaseOverwrittenWhileRunningIsNotBackedUp(t *testing.T) {
 }
 
 func TestAnOlderOrForeignDatabaseIsRefused(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld(t).onFiles()
 	w.save()
 	w.token("stranger", "owner")
 	foreign := w.read("parley.db")
@@ -140,7 +140,7 @@ func TestACopyOverALeftoverLogIsSpared(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t).start()
+			w := newWorld(t).onFiles().start()
 			token := w.token("kept", "guest")
 			good := copyOf(w)
 			w.telegramChat(tgMember).ask("later")
@@ -156,7 +156,7 @@ func TestACopyOverALeftoverLogIsSpared(t *testing.T) {
 }
 
 func TestACopiedDirectoryOpens(t *testing.T) {
-	w := newWorld(t).start()
+	w := newWorld(t).onFiles().start()
 	token := w.token("kept", "guest")
 	w.telegramChat(tgMember).ask("hello")
 	for _, end := range []func(){w.kill, w.stop} {

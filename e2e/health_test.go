@@ -135,7 +135,7 @@ func TestListingABrokenMCPFileFails(t *testing.T) {
 }
 
 func TestForgetErasesManySessionsAndSparesTheBusyOne(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld(t).onFiles()
 	release := w.hold()
 	defer release()
 	alice := w.start().asker("alice", "member")
@@ -165,7 +165,7 @@ func TestForgetErasesManySessionsAndSparesTheBusyOne(t *testing.T) {
 }
 
 func TestForgetErasesTheFilesOfALogRemovedByHand(t *testing.T) {
-	w := newWorld(t).start()
+	w := newWorld(t).onFiles().start()
 	w.asker("alice", "member").askWith(obj{"sessionId": "s", "message": `write_file {"path":"a.txt","content":"x"}`})
 	w.stop()
 	equal(w, "the file", w.read("workspaces/mcp-ask__s/a.txt"), "x")

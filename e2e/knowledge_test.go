@@ -11,7 +11,7 @@ import (
 )
 
 func TestTheHandbookFollowsItsFolder(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld(t).onFiles()
 	c := w.quietChat()
 	c.ask("hi")
 	w.lacks(w.lastBody(), "knowledge", "handbook")

@@ -249,7 +249,7 @@ func TestLimitOfCallsSideBySide(t *testing.T) {
 }
 
 func TestLimitOfAPage(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld(t).onFiles()
 	w.write("sessions/mcp-ask__long.jsonl", strings.Repeat(`{"type":"user","message":{"role":"user","content":"again"}}`+"\n", 1001))
 	page := w.start().asker("a", "owner").text("getSessionHistory", obj{"sessionId": "long", "limit": 1001})
 	equal(w, "messages", strings.Count(page, `"again"`), 1000)

@@ -13,6 +13,7 @@ import (
 	"github.com/parley/parley/internal/base/secret"
 	feishutest "github.com/parley/parley/internal/fake/feishu"
 	"github.com/parley/parley/internal/store"
+	"github.com/parley/parley/internal/store/storetest"
 )
 
 // oldData holds data directories as earlier versions wrote them. Add one when
@@ -41,11 +42,23 @@ func (w *world) withGrants(do func(store.Vault[json.RawMessage])) {
 	w.must(s.Close())
 }
 
+// newKey is given to a directory that moves to PostgreSQL.
+const newKey = "the key of the nodes"
+
+func (w *world) checkResealedGrant() {
+	sealed, err := storetest.Query[[]byte](w.database, `SELECT value FROM sealed WHERE kind = 'feishu-grant'`)
+	w.must(err)
+	equal(w, "grants", len(sealed), 1)
+	grant, err := (&secret.Box{Key: newKey}).Open("feishu-grant/feishu:cli_test:"+fsMember, sealed[0])
+	w.must(err)
+	equal(w, "the grant", string(grant), oldGrant)
+}
+
 func TestWriteDataDirectory(t *testing.T) {
 	if *writeData == "" {
 		t.Skip("it runs only with -write-data NAME")
 	}
-	w := newWorld(t)
+	w := newWorld(t).onFiles()
 	w.useOldConfig()
 	w.write("config/connectors.json", `{
   "web": { "port": 0 }, "mcp": { "port": 0 }, "mcpAsk": { "enabled": true, "port": "${ASK_PORT}" },
@@ -92,6 +105,10 @@ func TestOldDataDirectoriesOpenWhole(t *testing.T) {
 			w := newWorld(t)
 			w.must(os.CopyFS(w.dir, os.DirFS(filepath.Join(oldData, version.Name()))))
 			w.useOldConfig()
+			if w.database != "" {
+				w.env = append(w.env, "PARLEY_SECRET_KEY="+newKey)
+				w.run("migrate")
+			}
 			w.telegram.RestartIDs() // below the ids that the inbox has seen
 			w.launch()
 			w.awaitConnectors()
@@ -115,6 +132,10 @@ func TestOldDataDirectoriesOpenWhole(t *testing.T) {
 			w.contains(asker.text("getSessionHistory", obj{"sessionId": "会话 1"}), "echo: an old question")
 			w.stop()
 			w.lacks(w.log.String(), "damaged", "not applied", "cannot be read")
+			if w.database != "" {
+				w.checkResealedGrant()
+				return
+			}
 			w.withGrants(func(grants store.Vault[json.RawMessage]) {
 				keys, err := grants.Keys(w.Context())
 				w.must(err)

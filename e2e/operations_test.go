@@ -58,7 +58,7 @@ func (w *world) probeWeb(path, token string) (status int, body string) {
 }
 
 func TestBackupUnderTrafficRestoresWhole(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld(t).onFiles()
 	w.write("secret.key", "the-key-of-this-test\n")
 	w.write("config/tools.json", "// the operator's comment\n{}")
 	w.write("skills/greet/SKILL.md", "---\nname: greet\ndescription: Greets.\n---\nSay hello.")
@@ -140,7 +140,7 @@ func TestBackupUnderTrafficRestoresWhole(t *testing.T) {
 }
 
 func TestRefusedRestoreChangesNothing(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld(t).onFiles()
 	w.save()
 	w.write("secret.key", "the-first-key\n")
 	w.run("ask", "hello there", "--session", "kept")
@@ -181,7 +181,7 @@ func TestRefusedRestoreChangesNothing(t *testing.T) {
 }
 
 func TestRefusedBackupSparesTheLastOne(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld(t).onFiles()
 	archive := filepath.Join(w.home, "backup.tar.gz")
 	w.must(os.WriteFile(archive, []byte("last night's"), 0o600))
 	before := w.treeOf(w.home)
@@ -304,7 +304,7 @@ func TestShellCompletion(t *testing.T) {
 }
 
 func TestBackupSaysWhatItLeavesOut(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld(t).onFiles()
 	w.write("workspaces/deep/"+strings.Repeat("d/", 210)+"file", "out of reach")
 	w.start()
 	_, warnings, err := w.try("", "backup", filepath.Join(w.home, "backup.tar.gz"))

@@ -50,7 +50,7 @@ func TestToggleInEverySaveStyle(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t).start()
+			w := newWorld(t).onFiles().start()
 			for n := range 4 {
 				on := n%2 == 1
 				w.set("mcpAsk", obj{"enabled": on})

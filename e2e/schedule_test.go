@@ -2,8 +2,8 @@ package e2e
 
 import (
 	"database/sql"
+	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -191,13 +191,6 @@ func TestScheduleAsksItsMakerForConsent(t *testing.T) {
 	p.contains(p.run("forget", p.id(aMember)), "1 grants")
 }
 
-func (w *world) inDatabase(query string, args []any, into ...any) {
-	w.Helper()
-	db, err := sql.Open("sqlite", "file:"+filepath.Join(w.dir, "parley.db")+"?_pragma=busy_timeout(5000)")
-	w.must(err)
-	defer db.Close()
-	w.must(db.QueryRowContext(w.Context(), query, args...).Scan(into...))
-}
 
 // jobsDue returns when the only job runs next, or the zero time if it is paused.
 func (w *world) jobsDue() time.Time {
@@ -210,10 +203,14 @@ func (w *world) jobsDue() time.Time {
 
 // backdateJobs makes it seem that the server has been down, by moving the only job's next run.
 func (w *world) backdateJobs(by time.Duration) {
-	var due string
-	w.inDatabase(`SELECT CAST(job AS TEXT) ->> 'due' FROM jobs`, nil, &due)
-	at, err := time.Parse(time.RFC3339Nano, due)
+	var (
+		stored []byte
+		job    obj
+	)
+	w.inDatabase(`SELECT job FROM jobs`, nil, &stored)
+	w.must(json.Unmarshal(stored, &job))
+	at, err := time.Parse(time.RFC3339Nano, job["due"].(string))
 	w.must(err)
-	w.inDatabase(`UPDATE jobs SET due = due - ?, job = CAST(json_set(CAST(job AS TEXT), '$.due', ?) AS BLOB) RETURNING id`,
-		[]any{by.Milliseconds(), at.Add(-by).Format(time.RFC3339Nano)}, new(string))
+	job["due"] = at.Add(-by)
+	w.inDatabase(`UPDATE jobs SET due = due - $1, job = $2 RETURNING id`, []any{by.Milliseconds(), []byte(toJSON(job))}, new(string))
 }

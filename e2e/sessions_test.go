@@ -17,7 +17,7 @@ const openAliceLog = `{"type":"user","message":{"role":"user","content":"ancient
 `
 
 func TestOpenAliceLogsBelongToOwnersAndGoOn(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld(t).onFiles()
 	w.write("sessions/mcp-ask__old.jsonl", openAliceLog)
 	boss, member := w.start().asker("boss", "owner"), w.asker("m", "member")
 	equal(w, "list", boss.text("listSessions", nil), `{"sessions":[{"sessionId":"old"}]}`)
@@ -37,7 +37,7 @@ func TestOpenAliceLogsBelongToOwnersAndGoOn(t *testing.T) {
 
 func TestDamagedLogsKeepTheirGoodLines(t *testing.T) {
 	const file = "sessions/cli__s.jsonl"
-	w := newWorld(t)
+	w := newWorld(t).onFiles()
 	w.save()
 	for _, message := range []string{"one", "two", "three"} {
 		w.run("ask", "--session", "s", message)
@@ -57,7 +57,7 @@ func TestDamagedLogsKeepTheirGoodLines(t *testing.T) {
 
 func TestNewerLogIsRefusedUntouched(t *testing.T) {
 	const file = "sessions/cli__s.jsonl"
-	w := newWorld(t)
+	w := newWorld(t).onFiles()
 	w.save()
 	w.run("ask", "--session", "s", "one")
 	newer := strings.Replace(w.read(file), `"version":1`, `"version":99`, 1) + "{torn"

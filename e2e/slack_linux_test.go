@@ -8,7 +8,7 @@ import (
 
 func TestSlackAcknowledgesOnlyWhatIsOnDisk(t *testing.T) {
 	s := newSlackWorld(t)
-	s.start()
+	s.onFiles().start()
 	s.limitFiles(1)
 	s.say(utterance{text: "hello"})
 	s.see(aMember, "could not save your message")

@@ -10,11 +10,10 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/parley/parley/internal/base/durable"
 )
 
 const (
@@ -26,6 +25,8 @@ const (
 // Options configure a [Dir].
 type Options struct {
 	Path string
+	// Backend, if set, keeps the logs in the place of the folder at Path.
+	Backend Backend
 	// Stamp is an earlier run's [Dir.Stamp], if the caller kept it.
 	Stamp int64
 	// Logger hears about repairs and damaged lines.
@@ -35,7 +36,7 @@ type Options struct {
 // A Dir is a folder of logs. It is safe for concurrent use, but each log must
 // have one writer at a time.
 type Dir struct {
-	path   string
+	logs   Backend
 	logger *slog.Logger
 	recent *recent
 
@@ -45,10 +46,13 @@ type Dir struct {
 
 // OpenDir opens the folder, creating it if need be.
 func OpenDir(o Options) (*Dir, error) {
-	if err := os.MkdirAll(o.Path, 0o700); err != nil {
-		return nil, err
+	if o.Backend == nil {
+		if err := os.MkdirAll(o.Path, 0o700); err != nil {
+			return nil, err
+		}
+		o.Backend = folder(o.Path)
 	}
-	return &Dir{path: o.Path, stamp: o.Stamp, recent: newRecent(), logger: cmp.Or(o.Logger, slog.Default())}, nil
+	return &Dir{logs: o.Backend, stamp: o.Stamp, recent: newRecent(), logger: cmp.Or(o.Logger, slog.Default())}, nil
 }
 
 // Name gives the log name for a session id: "channel__id" when the id is short
@@ -77,11 +81,11 @@ func safeChars(s string) string {
 	}, s)
 }
 
-func (d *Dir) file(name string) (string, error) {
+func checkName(name string) error {
 	if name == "" || strings.ContainsAny(name, "/\\\x00") || !filepath.IsLocal(name) {
-		return "", fmt.Errorf("%q is not a session name: %w", name, fs.ErrNotExist)
+		return fmt.Errorf("%q is not a session name: %w", name, fs.ErrNotExist)
 	}
-	return filepath.Join(d.path, name+extension), nil
+	return nil
 }
 
 // Info describes a log.
@@ -94,53 +98,36 @@ type Info struct {
 
 // Stat describes a log. One without a header takes channel and id from its name.
 func (d *Dir) Stat(name string) (Info, error) {
-	f, size, err := d.openForReading(name)
+	f, stat, err := d.openForReading(name)
 	if err != nil {
 		return Info{}, err
 	}
 	defer f.Close()
-	stat, err := f.Stat()
-	if err != nil {
-		return Info{}, err
-	}
 	header, err := readHeader(f, name)
-	return Info{Header: header, Name: name, Bytes: size, Modified: stat.ModTime()}, err
+	return Info{Header: header, Name: name, Bytes: stat.Size(), Modified: stat.ModTime()}, err
 }
 
-func (d *Dir) openForReading(name string) (*os.File, int64, error) {
-	path, err := d.file(name)
-	if err != nil {
-		return nil, 0, err
+func (d *Dir) openForReading(name string) (File, fs.FileInfo, error) {
+	if err := checkName(name); err != nil {
+		return nil, nil, err
 	}
-	f, err := os.Open(path)
+	f, err := d.logs.Open(name, os.O_RDONLY)
 	if err != nil {
-		return nil, 0, err
+		return nil, nil, err
 	}
-	size, err := f.Seek(0, io.SeekEnd)
+	stat, err := f.Stat()
 	if err != nil {
-		return nil, 0, errors.Join(err, f.Close())
+		return nil, nil, errors.Join(err, f.Close())
 	}
-	return f, size, nil
+	return f, stat, nil
 }
 
 // Names lists every log, and counts as having seen the folder.
 func (d *Dir) Names() ([]string, error) {
 	d.mu.Lock()
-	d.stamp = d.modified()
+	d.stamp = d.logs.Stamp()
 	d.mu.Unlock()
-	f, err := os.Open(d.path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	files, err := f.Readdirnames(-1)
-	names := files[:0]
-	for _, file := range files {
-		if name, ok := strings.CutSuffix(file, extension); ok {
-			names = append(names, name)
-		}
-	}
-	return names, err
+	return d.logs.Names()
 }
 
 // Stamp identifies the folder as last seen, and reports whether anyone else
@@ -148,25 +135,17 @@ func (d *Dir) Names() ([]string, error) {
 func (d *Dir) Stamp() (stamp int64, stale bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.stamp, d.stamp != d.modified()
-}
-
-func (d *Dir) modified() int64 {
-	stat, err := os.Stat(d.path)
-	if err != nil {
-		return -1
-	}
-	return stat.ModTime().UnixNano()
+	return d.stamp, d.stamp != d.logs.Stamp()
 }
 
 // change adds or removes a file without making the stamp stale.
 func (d *Dir) change(do func() error) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	current := d.stamp == d.modified()
+	current := d.stamp == d.logs.Stamp()
 	err := do()
 	if current {
-		d.stamp = d.modified()
+		d.stamp = d.logs.Stamp()
 	}
 	return err
 }
@@ -191,50 +170,25 @@ func (d *Dir) RemoveAll(names ...string) error {
 }
 
 func (d *Dir) unlink(name string) error {
-	path, err := d.file(name)
-	if err != nil {
+	if err := checkName(name); err != nil {
 		return err
 	}
 	d.recent.take(name, nil)
-	return d.change(func() error {
-		_ = os.Remove(path + tornSuffix) // most logs have none
-		return os.Remove(path)
-	})
+	return d.change(func() error { return d.logs.Remove(name) })
 }
 
 // Sync makes the named logs durable. Logs that no longer exist are skipped.
 func (d *Dir) Sync(names ...string) error {
-	const many = 256
-	if len(names) >= many && durable.SyncFileSystem(d.path) == nil { // else each file says for itself
-		return nil
-	}
-	for _, name := range names {
-		path, err := d.file(name)
-		if err == nil {
-			err = syncFile(path)
-		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	return durable.Sync(os.Open, d.path)
-}
-
-func syncFile(path string) error {
-	f, err := os.OpenFile(path, os.O_WRONLY, 0)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
+	return d.logs.Sync(slices.DeleteFunc(slices.Clone(names), func(name string) bool { return checkName(name) != nil })...)
 }
 
 // Copy writes a log to w as it is stored.
 func (d *Dir) Copy(w io.Writer, name string) error {
-	f, size, err := d.openForReading(name)
+	f, stat, err := d.openForReading(name)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	_, err = io.Copy(w, io.NewSectionReader(f, 0, size))
+	_, err = io.Copy(w, io.NewSectionReader(f, 0, stat.Size()))
 	return err
 }

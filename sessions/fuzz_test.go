@@ -29,7 +29,7 @@ func FuzzLog(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
 		d := newDir(t)
-		path := filepath.Join(d.path, "log.jsonl")
+		path := filepath.Join(string(d.logs.(folder)), "log.jsonl")
 		must(t, os.WriteFile(path, content, 0o600))
 		l, err := d.Open("log", Header{Channel: "c", ID: "id"})
 		if errors.Is(err, ErrUnreadable) {

@@ -14,15 +14,12 @@ import (
 	"github.com/google/uuid"
 )
 
-// tornSuffix names the file that keeps what was cut from a torn log.
-const tornSuffix = ".torn"
-
 // A Log is a conversation open for appending, with its active window in
 // memory. It is not safe for concurrent use.
 type Log struct {
 	dir  *Dir
 	name string
-	file *os.File
+	file File
 	contents
 
 	unsynced []Entry
@@ -45,14 +42,13 @@ type contents struct {
 // torn last line is repaired; other damaged lines are reported and skipped.
 // The cost follows the active window, not the file's length.
 func (d *Dir) Open(name string, h Header) (*Log, error) {
-	path, err := d.file(name)
-	if err != nil {
+	if err := checkName(name); err != nil {
 		return nil, err
 	}
-	f, err := os.OpenFile(path, os.O_RDWR, 0)
+	f, err := d.logs.Open(name, os.O_RDWR)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = d.change(func() (err error) {
-			f, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+			f, err = d.logs.Open(name, os.O_RDWR|os.O_CREATE)
 			return err
 		})
 	}
@@ -114,15 +110,11 @@ func (l *Log) repairTail() error {
 		}
 		return l.write([]byte("\n"))
 	}
-	torn, err := os.OpenFile(l.file.Name()+tornSuffix, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	where, err := l.file.KeepTorn(io.NewSectionReader(l.file, offset, l.size-offset))
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(torn, io.NewSectionReader(l.file, offset, l.size-offset))
-	if err := errors.Join(err, torn.Close()); err != nil {
-		return err
-	}
-	l.dir.logger.Warn("repaired a session log's torn last line", "session", l.name, "savedIn", torn.Name())
+	l.dir.logger.Warn("repaired a session log's torn last line", "session", l.name, "savedIn", where)
 	l.size = offset
 	return l.file.Truncate(offset)
 }

@@ -99,11 +99,11 @@ func TestLogCutAtAnyByteGoesOn(t *testing.T) {
 	l := open(t, d, "whole")
 	must(t, l.Append(said("a"), said("b")))
 	must(t, errors.Join(l.Compact(Compaction{FirstKept: l.Window()[1].UUID}, State{}, "gist"), l.Close()))
-	whole, err := os.ReadFile(filepath.Join(d.path, "whole.jsonl"))
+	whole, err := os.ReadFile(filepath.Join(string(d.logs.(folder)), "whole.jsonl"))
 	must(t, err)
 	var windows []string
 	for n := range len(whole) + 1 {
-		must(t, os.WriteFile(filepath.Join(d.path, "cut.jsonl"), whole[:n], 0o600))
+		must(t, os.WriteFile(filepath.Join(string(d.logs.(folder)), "cut.jsonl"), whole[:n], 0o600))
 		l := open(t, d, "cut")
 		must(t, errors.Join(l.Append(said("z")), l.Close()))
 		windows = slices.Compact(append(windows, reread(t, d, "cut")))
@@ -116,7 +116,7 @@ func TestLogCutAtAnyByteGoesOn(t *testing.T) {
 // After a loss of power a file may have its new length, with zeros for what was not synced.
 func TestZerosLeftByAPowerCutAreDropped(t *testing.T) {
 	d := newDir(t)
-	path := filepath.Join(d.path, "log.jsonl")
+	path := filepath.Join(string(d.logs.(folder)), "log.jsonl")
 	l := open(t, d, "log")
 	must(t, errors.Join(l.Append(said("a"), said("b")), l.Close()))
 	whole, err := os.ReadFile(path)
@@ -181,15 +181,15 @@ func TestLogsSavedByEditors(t *testing.T) {
 	line := func(text string) string {
 		return fmt.Sprintf(`{"type":"user","message":{"role":"user","content":%q},"uuid":%[1]q}`, text)
 	}
-	must(t, os.WriteFile(filepath.Join(d.path, "windows.jsonl"), []byte("\ufeff"+line("a")+"\r\n\r\n"+line("b")), 0o600))
+	must(t, os.WriteFile(filepath.Join(string(d.logs.(folder)), "windows.jsonl"), []byte("\ufeff"+line("a")+"\r\n\r\n"+line("b")), 0o600))
 	if got := reread(t, d, "windows"); got != "a b" {
 		t.Errorf("got %q", got)
 	}
-	must(t, os.WriteFile(filepath.Join(d.path, "spaced.jsonl"), []byte("\ufeff\r\n \n"+`{"type":"meta","header":{"version":1,"owner":"p_1"}}`+"\n"), 0o600))
+	must(t, os.WriteFile(filepath.Join(string(d.logs.(folder)), "spaced.jsonl"), []byte("\ufeff\r\n \n"+`{"type":"meta","header":{"version":1,"owner":"p_1"}}`+"\n"), 0o600))
 	if info, err := d.Stat("spaced"); err != nil || info.Owner != "p_1" {
 		t.Errorf("after blank lines, the header is %+v, %v", info.Header, err)
 	}
-	must(t, os.WriteFile(filepath.Join(d.path, "wide.jsonl"), []byte("\xff\xfe{\x00"), 0o600))
+	must(t, os.WriteFile(filepath.Join(string(d.logs.(folder)), "wide.jsonl"), []byte("\xff\xfe{\x00"), 0o600))
 	if _, err := d.Open("wide", Header{}); !errors.Is(err, ErrUnreadable) {
 		t.Errorf("UTF-16 gave %v", err)
 	}

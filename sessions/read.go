@@ -38,7 +38,7 @@ type Line struct {
 // the log's writer. An error ends the sequence. Lines that were taken back are left out.
 func (d *Dir) Backward(name string, before int64) iter.Seq2[Line, error] {
 	return func(yield func(Line, error) bool) {
-		f, size, err := d.openForReading(name)
+		f, stat, err := d.openForReading(name)
 		if err != nil {
 			yield(Line{}, err)
 			return
@@ -48,6 +48,7 @@ func (d *Dir) Backward(name string, before int64) iter.Seq2[Line, error] {
 			yield(Line{}, err)
 			return
 		}
+		size := stat.Size()
 		undone := undoneTurns{}
 		if before > 0 && before < size {
 			undone.skim(io.NewSectionReader(f, before, min(size-before, maxLineBytes)))

@@ -57,6 +57,10 @@ func (r *recent) take(name string, now fs.FileInfo) (contents, bool) {
 	defer r.mu.Unlock()
 	l, ok := r.logs.Peek(name)
 	r.logs.Remove(name)
-	unchanged := ok && now != nil && os.SameFile(l.file, now) && now.Size() == l.size && now.ModTime().Equal(l.file.ModTime())
+	if !ok || now == nil {
+		return contents{}, false
+	}
+	isSame := now.Sys() == nil || os.SameFile(l.file, now) // only a disk tells files apart
+	unchanged := isSame && now.Size() == l.size && now.ModTime().Equal(l.file.ModTime())
 	return l.contents, unchanged
 }

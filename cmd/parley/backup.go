@@ -108,6 +108,9 @@ func (c *cli) restoreCommand() *cobra.Command {
 		if err == nil {
 			hint("Restored. Stop the original first if it still runs: two copies would compete for the same bots.\n%s", checkAccess)
 		}
+		if err == nil && c.onPostgres() {
+			hint("It is in SQLite. `parley migrate` copies it into PostgreSQL.")
+		}
 		return err
 	})
 }

@@ -48,7 +48,7 @@ func rootCommand() *cobra.Command {
 	})
 	root.PersistentFlags().StringVar(&c.data, "data", "", "data directory (default $PARLEY_DATA, ./data in a checkout, or ~/.parley)")
 	root.AddCommand(c.serveCommand(false), c.askCommand(), c.chatCommand(), c.promptCommand(), c.sendCommand(), c.statusCommand(), c.tokenCommand(), c.pairCommand(),
-		c.setupCommand(), c.doctorCommand(), c.consoleCommand(), c.backupCommand(), c.restoreCommand(),
+		c.setupCommand(), c.doctorCommand(), c.consoleCommand(), c.backupCommand(), c.restoreCommand(), c.migrateCommand(),
 		c.mcpCommand(), c.secretCommand(), c.skillsCommand(), c.memoryCommand(), c.schedulesCommand(), c.forgetCommand(), c.exportCommand(), c.retentionCommand(),
 		c.sessionsCommand(), c.approvalsCommand(), c.auditCommand(), c.usageCommand(), versionCommand())
 	return root
@@ -56,7 +56,7 @@ func rootCommand() *cobra.Command {
 
 func (c *cli) options() (app.Options, error) {
 	dir, err := app.DataDir(c.data, os.LookupEnv)
-	return app.Options{Dir: dir, Env: os.LookupEnv, Log: os.Stderr, LogLevel: c.logLevel}, err
+	return app.Options{Dir: dir, Env: os.LookupEnv, Log: os.Stderr, LogLevel: c.logLevel, Evict: func() { os.Exit(1) }}, err
 }
 
 // An action is a command's work, given a client of the data directory.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -48,7 +49,12 @@ func (c *cli) serveCommand(chatOnTerminal bool) *cobra.Command {
 func serve(ctx context.Context, o app.Options, withChat bool) (err error) {
 	muteStdout()
 	_, unwritten := config.WriteDefaults(filepath.Join(o.Dir, "config"))
-	a, err := app.Open(ctx, o, 2*time.Second) // a short command may be holding the directory
+	o.Evicted = os.Getenv(evictedMark) != ""
+	o.Evict = func() { startOver(ctx) }
+	a, err := app.Open(ctx, o, 2*time.Second)                 // a short command may be holding the directory
+	if errors.Is(err, context.Canceled) && ctx.Err() != nil { // it was stopped while it stood by
+		return nil
+	}
 	if err != nil {
 		return err
 	}
@@ -73,6 +79,19 @@ func serve(ctx context.Context, o app.Options, withChat bool) (err error) {
 	<-ctx.Done()
 	slog.Info("stopping; running turns may finish first, and a second signal stops at once")
 	return nil
+}
+
+// evictedMark is in the environment of a server that has started over.
+const evictedMark = "PARLEY_EVICTED"
+
+// startOver replaces the process with a new run, which stops every turn and send
+// at once. Where the system cannot, or a stop was asked for, it exits.
+func startOver(ctx context.Context) {
+	program, err := os.Executable()
+	if err == nil && ctx.Err() == nil && os.Setenv(evictedMark, "1") == nil {
+		_ = syscall.Exec(program, os.Args, os.Environ()) // it returns only if it fails
+	}
+	os.Exit(1)
 }
 
 // welcome says what listens where, and what to do next.

@@ -16,10 +16,9 @@ import (
 func (c *cli) statusCommand() *cobra.Command {
 	var asJSON bool
 	return jsonFlag(c.reading("status", "Show the running server's connectors and queue, and what is stuck or failing", func(ctx context.Context, client *control.Client, _ []string) error {
-		client.Start = nil
-		s, err := admin.GetStatus.Call(ctx, client, control.None{})
+		s, err := admin.GetStatus.Call(ctx, &control.Client{Dir: client.Dir}, control.None{})
 		if errors.Is(err, control.ErrNoServer) {
-			return errors.Join(err, printStoredTroubles(ctx, client.Dir, asJSON))
+			return errors.Join(err, c.printStoredTroubles(ctx, client, asJSON))
 		} else if err != nil {
 			return err
 		}
@@ -27,6 +26,9 @@ func (c *cli) statusCommand() *cobra.Command {
 			return printJSON(s)
 		}
 		fmt.Printf("Model: %s\nTurns running: %d, messages waiting: %d\n", s.Model, s.Running, s.Waiting)
+		for _, node := range s.Nodes {
+			fmt.Printf("Node %s (%s) %s\n", node.Name, node.Version, map[bool]string{true: "is at work", false: "stands by"}[node.AtWork])
+		}
 		for _, problem := range s.ConfigProblems {
 			fmt.Println("Not applied:", problem)
 		}
@@ -41,13 +43,18 @@ func (c *cli) statusCommand() *cobra.Command {
 	}), &asJSON)
 }
 
-func printStoredTroubles(ctx context.Context, dir string, asJSON bool) error {
-	troubles := admin.StoredTroubles(ctx, dir)
-	if asJSON && len(troubles) > 0 {
-		return printJSON(admin.Status{Dir: dir, Connectors: []connectors.Status{}, Troubles: troubles})
+func (c *cli) printStoredTroubles(ctx context.Context, client *control.Client, asJSON bool) (err error) {
+	var s admin.Status
+	if c.onPostgres() { // which has to be opened to be read
+		s, err = admin.GetStatus.Call(ctx, client, control.None{})
+	} else {
+		s.Troubles = admin.StoredTroubles(ctx, client.Dir)
 	}
-	printTroubles(troubles)
-	return nil
+	if asJSON && len(s.Troubles) > 0 {
+		return printJSON(admin.Status{Dir: client.Dir, Connectors: []connectors.Status{}, Troubles: s.Troubles})
+	}
+	printTroubles(s.Troubles)
+	return err
 }
 
 func printTroubles(troubles []health.Trouble) {

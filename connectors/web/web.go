@@ -173,7 +173,11 @@ func (c *Console) harden(next http.Handler) http.Handler {
 	})
 }
 
-func (c *Console) ready(w http.ResponseWriter, _ *http.Request) {
+func (c *Console) ready(w http.ResponseWriter, r *http.Request) {
+	if s := c.options.Store; s.OnPostgres() && s.Verify(r.Context()) != nil {
+		http.Error(w, "the database cannot be reached", http.StatusServiceUnavailable)
+		return
+	}
 	if slices.ContainsFunc(c.options.Admin.Connectors(), func(s connectors.Status) bool { return s.State != connectors.Running }) {
 		http.Error(w, "a connector is not running; `parley status` says which", http.StatusServiceUnavailable)
 		return

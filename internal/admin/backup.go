@@ -39,7 +39,7 @@ func (d Disk) backup(ctx context.Context, _ control.None, send func(BackupPart) 
 		if fault := d.Store.Verify(ctx); fault != nil {
 			warn("this backup has the whole database, but " + fault.Error())
 		}
-		return backup.Write(w, d.Dir, snapshot, warn)
+		return backup.Write(w, d.Dir, d.Workspaces, snapshot, warn)
 	})
 }
 

@@ -18,10 +18,10 @@ const tendEvery = time.Minute
 
 // Disk looks after the data directory: its reserve, its marker and its backups.
 type Disk struct {
-	Dir     string
-	Store   *store.Store
-	Reserve *durable.Reserve
-	Logger  *slog.Logger
+	Dir, Workspaces string
+	Store           *store.Store
+	Reserve         *durable.Reserve
+	Logger          *slog.Logger
 }
 
 // Withdraw runs work that takes away access or data. The work has the reserve

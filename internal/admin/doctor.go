@@ -166,7 +166,11 @@ func (c checkup) reportTroubles(part, well string) {
 func (c checkup) checkOutbox() { c.reportTroubles(health.Outbox, "no reply is stuck") }
 
 func (c checkup) checkDatabase() {
-	c.reportTroubles(health.Database, c.path(DatabaseName))
+	if c.Monitor.Store.OnPostgres() {
+		c.checkNodes()
+	} else {
+		c.reportTroubles(health.Database, c.path(DatabaseName))
+	}
 	if names, err := unclaimedSessions(c.ctx, c.History, c.People); err != nil {
 		c.report(Check{"sessions", CheckFailed, err.Error(), "Check the disk, and the folder " + c.path("sessions")})
 	} else if len(names) > 0 {

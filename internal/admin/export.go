@@ -24,11 +24,11 @@ const Export control.Op[string, BackupPart] = "export"
 
 // An Exporter gathers what is kept of a person.
 type Exporter struct {
-	Dir       string
-	Store     *store.Store
-	People    *people.People
-	History   *history.Index
-	Scheduler *schedule.Scheduler
+	Workspaces string
+	Store      *store.Store
+	People     *people.People
+	History    *history.Index
+	Scheduler  *schedule.Scheduler
 }
 
 // A personRecord is what the database holds of a person.
@@ -95,7 +95,7 @@ func (e Exporter) export(ctx context.Context, ref string, send func(BackupPart) 
 		part.Conversations = append(part.Conversations, mcpserver.Workspace(k.Identity))
 	}
 	e.Store.RecordAct(ctx, "export", identities[0].Identity)
-	return streamArchive(send, func(w io.Writer, warn func(string)) error { return part.Write(w, e.Dir, warn) })
+	return streamArchive(send, func(w io.Writer, warn func(string)) error { return part.Write(w, e.History.Logs, e.Workspaces, warn) })
 }
 
 // addGroups adds the person's own messages in each group, without the others' talk that came with them.

@@ -11,6 +11,7 @@ import (
 	"github.com/parley/parley/internal/health"
 	"github.com/parley/parley/internal/knowledge"
 	"github.com/parley/parley/internal/people"
+	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/toolcenter/skills"
 )
 
@@ -28,6 +29,7 @@ type Status struct {
 	Running        int                 `json:"runningTurns"`
 	Waiting        int                 `json:"waitingMessages"`
 	Troubles       []health.Trouble    `json:"troubles,omitempty"`
+	Nodes          []store.Node        `json:"nodes,omitempty"`
 	// OwnerCode is set while no bot has an owner.
 	OwnerCode string `json:"-"`
 }
@@ -82,5 +84,6 @@ func (o Overview) Status(ctx context.Context) (Status, error) {
 	s.ConfigProblems = slices.Concat(o.Config.Problems(), o.Policy.Idle(ctx), o.Knowledge.Problems(ctx), skipped)
 	s.ConfigCautions = o.Config.Load().Cautions()
 	s.Troubles = o.Monitor.Troubles(ctx)
+	s.Nodes, _ = o.Monitor.Store.Nodes(ctx) // a failure is among the troubles
 	return s, err
 }

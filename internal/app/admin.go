@@ -45,7 +45,7 @@ func (a *App) openAdmin(monitor admin.Monitor) {
 		Sessions:  admin.Sessions{History: a.history, People: a.people, Store: a.store},
 		Eraser:    eraser,
 		Retention: admin.Retention{Config: a.config, Eraser: eraser},
-		Exporter:  admin.Exporter{Dir: a.options.Dir, Store: a.store, People: a.people, History: a.history, Scheduler: a.scheduler},
+		Exporter:  admin.Exporter{Workspaces: string(a.workspaces), Store: a.store, People: a.people, History: a.history, Scheduler: a.scheduler},
 		Schedules: admin.Schedules{Scheduler: a.scheduler, People: a.people},
 		Notes:     admin.Notes{Memory: a.host.Memory, People: a.people},
 		Servers:   servers,

@@ -52,6 +52,9 @@ type Options struct {
 	Log      io.Writer
 	LogLevel slog.Level
 	LogJSON  bool
+	// Evict ends the process, whose lease on a PostgreSQL database has ended. Evicted means that it began that way.
+	Evict   func()
+	Evicted bool
 	// brief means that the app serves one command, which may need the reserve even to open the database.
 	brief bool
 }
@@ -75,17 +78,19 @@ type App struct {
 	workspaces workspace.Dir
 
 	// What a turn can use.
-	tools     *toolcenter.Center
-	host      *host.Host
-	children  child.Family
-	engine    *container.Engine
-	sweeper   *admin.Sweeper
-	sandbox   atomic.Pointer[sandbox.Sandbox]
-	servers   *mcpclient.Manager
-	scheduler *schedule.Scheduler
-	skills    *skills.Library
-	meaning   *embedding.Service
-	knowledge *knowledge.Library
+	tools    *toolcenter.Center
+	host     *host.Host
+	children child.Family
+	// ownChildren is children, for a goroutine that may run before they are set.
+	ownChildren atomic.Pointer[child.Family]
+	engine      *container.Engine
+	sweeper     *admin.Sweeper
+	sandbox     atomic.Pointer[sandbox.Sandbox]
+	servers     *mcpclient.Manager
+	scheduler   *schedule.Scheduler
+	skills      *skills.Library
+	meaning     *embedding.Service
+	knowledge   *knowledge.Library
 	// providers changes only while config is applied.
 	providers map[string]builtProvider
 	agent     *agent.Agent
@@ -110,11 +115,15 @@ type App struct {
 
 // Open takes the data directory and starts everything but the connectors.
 func Open(ctx context.Context, o Options, patience time.Duration) (_ *App, err error) {
+	workspaces, err := o.workspaces()
+	if err != nil {
+		return nil, err
+	}
 	unlock, err := Lock(ctx, o.Dir, patience)
 	if err != nil {
 		return nil, err
 	}
-	a := &App{options: o, closers: []func() error{unlock}, workspaces: workspace.Dir(filepath.Join(o.Dir, "workspaces"))}
+	a := &App{options: o, closers: []func() error{unlock}, workspaces: workspace.Dir(workspaces)}
 	a.ctx, a.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	a.redactor.Pin("environment", os.Getenv("CLAUDE_CODE_OAUTH_TOKEN")) // the one secret of our environment that a child is given
 	a.logger = newLogger(o, &a.redactor)
@@ -123,9 +132,7 @@ func Open(ctx context.Context, o Options, patience time.Duration) (_ *App, err e
 			err = errors.Join(err, a.Close(ctx))
 		}
 	}()
-	a.config, err = config.Open(config.LiveOptions{Dir: a.path("config"), Env: o.Env, Redactor: &a.redactor, Logger: a.logger,
-		Reloading: func() { a.skills.Reload() }, Apply: a.apply, Reloaded: func() { a.store.Notices().Post("config") }})
-	if err != nil {
+	if err := a.openConfig(); err != nil {
 		return nil, err
 	}
 	if err := a.openState(ctx); err != nil {
@@ -168,6 +175,12 @@ func (a *App) run(what string, work func(ctx context.Context) error) {
 	})
 }
 
+func (a *App) openConfig() (err error) {
+	a.config, err = config.Open(config.LiveOptions{Dir: a.path("config"), Env: a.options.Env, Redactor: &a.redactor, Logger: a.logger,
+		Reloading: func() { a.skills.Reload() }, Apply: a.apply, Reloaded: func() { a.store.Notices().Post("config") }})
+	return err
+}
+
 func (a *App) openState(ctx context.Context) (err error) {
 	a.box.Key, _ = a.options.Env("PARLEY_SECRET_KEY")
 	a.box.Path = a.path("secret.key")
@@ -176,13 +189,13 @@ func (a *App) openState(ctx context.Context) (err error) {
 		refill := reserve.Spend()
 		a.closers = append(a.closers, func() error { refill(); return nil })
 	}
-	a.store, err = store.Open(ctx, a.path(admin.DatabaseName), a.logger)
+	a.store, err = a.openStore(ctx)
 	if err != nil {
-		return admin.BlameDisk(a.options.Dir, err)
+		return err
 	}
 	_ = reserve.Fill() // the doctor reports a disk that has no room for it
 	a.closers = append(a.closers, a.store.Close)
-	a.disk = admin.Disk{Dir: a.options.Dir, Store: a.store, Reserve: reserve, Logger: a.logger}
+	a.disk = admin.Disk{Dir: a.options.Dir, Workspaces: string(a.workspaces), Store: a.store, Reserve: reserve, Logger: a.logger}
 	a.people, err = people.Open(ctx, a.store)
 	if err != nil {
 		return err

@@ -47,6 +47,9 @@ func Connect(o Options) (client *control.Client, release func() error) {
 
 // AcceptDatabase makes a data directory go on with the database that it has now, or with an empty one.
 func AcceptDatabase(ctx context.Context, o Options) error {
+	if o.DatabaseURL() != "" {
+		return errors.New("--accept-database is for SQLite; on PostgreSQL, Parley takes the database that PARLEY_DATABASE_URL names")
+	}
 	unlock, err := Lock(ctx, o.Dir, time.Second)
 	if err != nil {
 		return err

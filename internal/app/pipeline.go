@@ -25,10 +25,11 @@ import (
 
 func (a *App) startPipeline(ctx context.Context) (err error) {
 	a.openChildren()
+	a.ownChildren.Store(&a.children)
 	a.supervisor = connectors.NewSupervisor(connectors.SupervisorOptions{Logger: a.logger, Notices: a.store.Notices()})
 	monitor := admin.Monitor{Config: a.config, Store: a.store, Supervisor: a.supervisor, Redactor: &a.redactor, Serving: a.serving.Load}
 	a.hub = connectors.NewHub(connectors.HubOptions{Store: a.store, Leftovers: a.store, GroupLines: a.store, People: a.people, Workspaces: a.workspaces, Logger: a.logger,
-		Delayed: monitor.SendDelayed, Undelivered: func(key string, err error) {
+		MaySend: a.store.CheckLease, Delayed: monitor.SendDelayed, Undelivered: func(key string, err error) {
 			a.scheduler.Undelivered(key, err)
 			a.poster.Undelivered(key, err)
 		}})

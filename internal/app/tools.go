@@ -71,7 +71,7 @@ func (a *App) applyBuiltins() {
 	c := a.config.Load().Tools
 	if old := a.sandbox.Load(); old == nil || !reflect.DeepEqual(old.Config, c.Sandbox) {
 		home, _ := os.UserHomeDir() // without one there is none to hide
-		a.sandbox.Store(sandbox.New(sandbox.Options{Config: c.Sandbox, Hidden: []string{home, a.options.Dir},
+		a.sandbox.Store(sandbox.New(sandbox.Options{Config: c.Sandbox, Hidden: []string{home, a.options.Dir, string(a.workspaces)},
 			Children: a.children, Engine: a.engine, Logger: a.logger}))
 		a.checkSandbox()
 	}

@@ -50,7 +50,7 @@ func Open(ctx context.Context, path, workspaces string, s *store.Store, people f
 		return nil, err
 	}
 	stamp, _ := strconv.ParseInt(saved, 10, 64) // without one, the folder is read at first need
-	logs, err := sessions.OpenDir(sessions.Options{Path: path, Stamp: stamp, Logger: logger})
+	logs, err := sessions.OpenDir(sessions.Options{Path: path, Backend: s.Logs(), Stamp: stamp, Logger: logger})
 	return &Index{Logs: logs, store: s, workspaces: workspaces, people: people, logger: logger, saved: stamp}, err
 }
 

@@ -28,7 +28,8 @@ type AuditRecord struct {
 // AddAudit records a call, without waiting for the commit.
 func (s *Store) AddAudit(r AuditRecord) {
 	s.writer.later(func(t *tx) {
-		t.exec(`INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`, r.At.UnixMilli(), r.Person, r.Identity,
+		t.exec(`INSERT INTO audit (at, person, identity, channel, conversation, tool, input, decision, approver, outcome, millis)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`, r.At.UnixMilli(), r.Person, r.Identity,
 			r.Channel, r.Conversation, r.Tool, r.Input, r.Decision, r.Approver, r.Outcome, r.Millis)
 	})
 }
@@ -48,7 +49,7 @@ func (s *Store) Audit(ctx context.Context, q AuditQuery) ([]AuditRecord, error) 
 		return []any{&r.At, &r.Person, &r.Identity, &r.Channel, &r.Conversation, &r.Tool, &r.Input,
 			&r.Decision, &r.Approver, &r.Outcome, &r.Millis}
 	}, `SELECT at, person, identity, channel, conversation, tool, input, decision, approver, outcome, millis FROM audit
-		WHERE ?1 IN ('', person) AND ?2 IN ('', tool) ORDER BY seq DESC LIMIT ?3`, q.Person, q.Tool, q.Limit)
+		WHERE ?1 IN ('', person) AND ?2 IN ('', tool) ORDER BY seq DESC LIMIT ?3`, q.Person, q.Tool, limitOf(q.Limit))
 	slices.Reverse(records)
 	return records, err
 }
@@ -72,14 +73,16 @@ func (s Spend) CostIn(language string) string {
 // A UsageKey says whom a Spend is charged to. In a query, empty fields match everything.
 type UsageKey struct{ Person, Identity, Conversation, Model string }
 
+const orAddUsage = `ON CONFLICT (day, person, identity, conversation, model) DO UPDATE SET
+	turns = usage.turns + excluded.turns, input = usage.input + excluded.input,
+	output = usage.output + excluded.output, cached = usage.cached + excluded.cached,
+	cost = usage.cost + excluded.cost, unpriced = usage.unpriced + excluded.unpriced`
+
 // AddUsage charges a spend to today, without waiting for the commit.
 func (s *Store) AddUsage(k UsageKey, spend Spend) {
 	today := day(time.Now())
 	s.writer.later(func(t *tx) {
-		t.exec(`INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
-			turns = turns + excluded.turns, input = input + excluded.input,
-			output = output + excluded.output, cached = cached + excluded.cached,
-			cost = cost + excluded.cost, unpriced = unpriced + excluded.unpriced`,
+		t.exec(`INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) `+orAddUsage,
 			today, k.Person, k.Identity, k.Conversation, k.Model, spend.Turns, spend.Input, spend.Output, spend.Cached, spend.Cost, spend.Unpriced)
 		if spend.Cost != 0 {
 			t.addCost(k, today, spend.Cost)

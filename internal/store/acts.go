@@ -50,7 +50,7 @@ func (s *Store) recordAct(ctx context.Context, act string, subject []string, onc
 			now(), cmp.Or(by.Actor, "parley"), by.Via, act, about, now()-once.Milliseconds(), now()+once.Milliseconds())
 	})
 	if err != nil {
-		s.writer.logger.Error("an administrative act could not be recorded", "by", by.Actor, "act", act, "subject", about, "err", err)
+		s.logger.Error("an administrative act could not be recorded", "by", by.Actor, "act", act, "subject", about, "err", err)
 	}
 }
 
@@ -58,7 +58,7 @@ func (s *Store) recordAct(ctx context.Context, act string, subject []string, onc
 func (s *Store) Acts(ctx context.Context, person string, limit int) ([]Act, error) {
 	acts, err := all(ctx, s, func(a *Act) []any { return []any{&a.At, &a.Actor, &a.Via, &a.Act, &a.Subject} },
 		`SELECT at, actor, via, act, subject FROM acts
-		WHERE ?1 = '' OR actor IN (SELECT identity FROM identities WHERE person = ?1) ORDER BY seq DESC LIMIT ?2`, person, limit)
+		WHERE ?1 = '' OR actor IN (SELECT identity FROM identities WHERE person = ?1) ORDER BY seq DESC LIMIT ?2`, person, limitOf(limit))
 	slices.Reverse(acts)
 	return acts, err
 }

@@ -24,13 +24,10 @@ func (t *tx) addCost(k UsageKey, day string, cost money.Amount) {
 }
 
 func (t *tx) mergeCosts(into, from string) {
-	if into == from {
-		return
-	}
 	t.exec(`INSERT INTO costs SELECT ?, day, cost FROM costs AS merged WHERE payer = ?
 		ON CONFLICT (payer, day) DO UPDATE SET cost = costs.cost + excluded.cost`, into, from)
 	t.exec(`DELETE FROM costs WHERE payer = ?`, from)
-	t.exec(`UPDATE OR IGNORE cost_warnings SET payer = ? WHERE payer = ?`, into, from)
+	t.exec(`UPDATE cost_warnings SET payer = ?1 WHERE payer = ?2 AND period NOT IN (SELECT period FROM cost_warnings WHERE payer = ?1)`, into, from)
 }
 
 // Cost returns what a payer has spent in a UTC day or month, such as 2026-12. It

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"encoding/json"
-	"errors"
 )
 
 // Erased counts what ErasePerson removed.
@@ -30,14 +29,15 @@ func (s *Store) ErasePerson(ctx context.Context, person string) (e Erased, err e
 
 // EraseSessions removes what the database holds of conversations' content, with the notes of those scopes.
 func (s *Store) EraseSessions(ctx context.Context, names, scopes []string) error {
-	nameList, err := json.Marshal(names)
+	nameList, err := json.Marshal(append([]string{}, names...))
 	if err != nil {
 		return err
 	}
-	scopeList, err := json.Marshal(scopes)
+	scopeList, err := json.Marshal(append([]string{}, scopes...))
 	if err != nil {
 		return err
 	}
+	listed := s.engine.pick(dialects{`(SELECT value FROM json_each(?))`, `(SELECT json_array_elements_text(CAST(? AS json)))`})
 	return s.writer.do(ctx, func(t *tx) {
 		for _, name := range names {
 			t.exec(`DELETE FROM sessions WHERE name = ?`, name)
@@ -45,21 +45,9 @@ func (s *Store) EraseSessions(ctx context.Context, names, scopes []string) error
 			t.exec(`DELETE FROM vacated WHERE name = ?`, name)
 		}
 		// One statement for all, since it reads the whole inbox.
-		t.exec(`UPDATE inbox SET state = 2, message = NULL, lines = NULL, answer = NULL
-			WHERE state > 0 AND conversation IN (SELECT value FROM json_each(?))`, string(nameList))
-		t.changeNotes(`DELETE FROM notes WHERE scope IN (SELECT value FROM json_each(?))`, string(scopeList))
+		t.exec(`UPDATE inbox SET state = 2, message = NULL, lines = NULL, answer = NULL WHERE state > 0 AND conversation IN `+listed, string(nameList))
+		t.changeNotes(`DELETE FROM notes WHERE scope IN `+listed, string(scopeList))
 	})
-}
-
-// Scrub empties the write-ahead log, which keeps copies of deleted rows until they are overwritten.
-func (s *Store) Scrub(ctx context.Context) error {
-	var busy, frames, moved int
-	// The writer's connection may be within a transaction.
-	err := s.readers.QueryRowContext(context.WithoutCancel(ctx), `PRAGMA wal_checkpoint(TRUNCATE)`).Scan(&busy, &frames, &moved)
-	if err == nil && busy != 0 {
-		err = errors.New("the database is too busy to empty its write-ahead log")
-	}
-	return err
 }
 
 // VacatedOf lists a person's sessions whose log was removed by hand, and whose files may remain.

@@ -4,7 +4,10 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"errors"
+	"strings"
 	"time"
+	"unicode"
 )
 
 // The settings under these prefixes hold a [Failure], by model or by bot.
@@ -30,11 +33,15 @@ func (s *Store) NoteModelFailure(model string, c Cause) { s.noteFailure(modelFai
 func (s *Store) NoteSendFailure(bot string, c Cause) { s.noteFailure(sendFailureKey+bot, c) }
 
 func (s *Store) noteFailure(key string, c Cause) {
-	at := time.Now().Format(time.RFC3339Nano)
+	at := time.Now()
+	c.Detail = strings.ReplaceAll(c.Detail, "\x00", "") // which PostgreSQL's JSON cannot hold
+	first, _ := json.Marshal(Failure{c, 1, at, at})     // its types cannot fail
+	const upsert = `INSERT INTO settings VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = `
 	s.writer.later(func(t *tx) {
-		t.exec(`INSERT INTO settings VALUES (?1, json_object('Kind', ?2, 'Detail', ?3, 'Attempts', 1, 'First', ?4, 'Last', ?4))
-			ON CONFLICT DO UPDATE SET value = json_set(excluded.value, '$.Attempts', (value ->> 'Attempts') + 1, '$.First', value ->> 'First')`,
-			key, c.Kind, c.Detail, at)
+		t.execEither(dialects{
+			upsert + `json_set(excluded.value, '$.Attempts', (value ->> 'Attempts') + 1, '$.First', value ->> 'First')`,
+			upsert + `excluded.value::jsonb || jsonb_build_object('Attempts', (settings.value::jsonb ->> 'Attempts')::int + 1, 'First', settings.value::jsonb -> 'First')`,
+		}, key, string(first))
 	})
 }
 
@@ -60,7 +67,24 @@ type Health struct {
 }
 
 // Health reads what is undelivered or failing.
-func (s *Store) Health(ctx context.Context) (Health, error) { return readHealth(ctx, s.readers) }
+func (s *Store) Health(ctx context.Context) (h Health, err error) {
+	h.Models, err = s.failures(ctx, modelFailureKey)
+	if err != nil {
+		return h, err
+	}
+	sends, err := s.failures(ctx, sendFailureKey)
+	if err != nil {
+		return h, err
+	}
+	h.Backlogs, err = all(ctx, s, func(b *Backlog) []any { return []any{&b.Bot, &b.Replies, &b.Chats, &b.Oldest} },
+		`SELECT bot, count(*), count(DISTINCT chat), min(created) FROM outbox GROUP BY bot ORDER BY bot`)
+	for i, b := range h.Backlogs {
+		if failure := sends[b.Bot]; failure.Last.After(b.Oldest.Time) {
+			h.Backlogs[i].Cause = failure.Cause
+		}
+	}
+	return h, err
+}
 
 // ReadHealth is [Store.Health] for a database that is not open. It changes
 // nothing, and needs no lock. A [Fault] is returned as [Open] would.
@@ -79,47 +103,22 @@ func ReadHealth(ctx context.Context, path string) (h Health, err error) {
 	err = peek(path, how, func(db *sql.DB) (err error) {
 		err = m.admit(ctx, path, db)
 		if err == nil {
-			h, err = readHealth(ctx, db)
+			h, err = (&Store{engine: &sqliteEngine{readers: db}}).Health(ctx)
 		}
 		return err
 	})
 	return h, err
 }
 
-func readHealth(ctx context.Context, db *sql.DB) (h Health, err error) {
-	h.Models, err = readFailures(ctx, db, modelFailureKey)
-	if err != nil {
-		return h, err
+func (s *Store) failures(ctx context.Context, prefix string) (map[string]Failure, error) {
+	type setting struct{ key, value string }
+	stored, err := all(ctx, s, func(r *setting) []any { return []any{&r.key, &r.value} },
+		`SELECT key, value FROM settings WHERE key >= ? AND key < ?`, prefix, prefix+string(unicode.MaxRune))
+	failures := map[string]Failure{}
+	for _, r := range stored {
+		var failure Failure
+		err = errors.Join(err, json.Unmarshal([]byte(r.value), &failure))
+		failures[strings.TrimPrefix(r.key, prefix)] = failure
 	}
-	sends, err := readFailures(ctx, db, sendFailureKey)
-	if err != nil {
-		return h, err
-	}
-	rows, err := db.QueryContext(context.WithoutCancel(ctx), `SELECT bot, count(*), count(DISTINCT chat), min(created) FROM outbox GROUP BY bot ORDER BY bot`)
-	if err != nil {
-		return h, err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		var b Backlog
-		if err := rows.Scan(&b.Bot, &b.Replies, &b.Chats, &b.Oldest); err != nil {
-			return h, err
-		}
-		if failure := sends[b.Bot]; failure.Last.After(b.Oldest.Time) {
-			b.Cause = failure.Cause
-		}
-		h.Backlogs = append(h.Backlogs, b)
-	}
-	return h, rows.Err()
-}
-
-func readFailures(ctx context.Context, db *sql.DB, prefix string) (failures map[string]Failure, err error) {
-	var object []byte
-	err = db.QueryRowContext(context.WithoutCancel(ctx), `SELECT json_group_object(substr(key, length(?1) + 1), json(value)) FROM settings
-		WHERE key >= ?1 AND key < ?1 || char(0x10ffff)`, prefix).Scan(&object)
-	if err != nil {
-		return nil, err
-	}
-	err = json.Unmarshal(object, &failures)
 	return failures, err
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"strings"
 	"time"
 )
 
@@ -46,9 +47,9 @@ func (s *Store) startInOrder(ctx context.Context, run func(*tx)) (wait func() er
 // A repeat, a line that is too old and a blocked person's are left out.
 func (s *Store) KeepGroupLine(ctx context.Context, l GroupLine, keep int) (wait func() error) {
 	return s.startInOrder(ctx, func(t *tx) {
-		t.exec(`INSERT OR IGNORE INTO group_lines (key, bot, conversation, identity, user_id, name, text, files, written, behind)
+		t.exec(`INSERT INTO group_lines (key, bot, conversation, identity, user_id, name, text, files, written, behind)
 			SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, (SELECT coalesce(max(seq), 0) FROM inbox WHERE state < 2 AND conversation = ?3)
-			WHERE ?9 > ?10 AND ?4 NOT IN `+blockedIdentities,
+			WHERE ?9 > CAST(?10 AS BIGINT) AND ?4 NOT IN `+blockedIdentities+` ON CONFLICT DO NOTHING`,
 			l.Key, l.Bot, l.Conversation, l.Identity, l.User, l.Name, l.Text, l.Files, l.Written.UnixMilli(), groupLinesSince(time.Now()))
 		t.exec(`DELETE FROM group_lines WHERE conversation = ?1
 			AND seq <= (SELECT seq FROM group_lines WHERE conversation = ?1 ORDER BY seq DESC LIMIT 1 OFFSET ?2)`, l.Conversation, keep)
@@ -58,7 +59,7 @@ func (s *Store) KeepGroupLine(ctx context.Context, l GroupLine, keep int) (wait 
 // EditGroupLine starts to give a kept line new content, which is then still to be shown.
 func (s *Store) EditGroupLine(ctx context.Context, l GroupLine) (wait func() error) {
 	return s.startInOrder(ctx, func(t *tx) {
-		t.exec(`UPDATE group_lines SET text = ?2, files = ?3, edited = 1, shown_in = '' WHERE key = ?1 AND (text != ?2 OR files != ?3)`,
+		t.exec(`UPDATE group_lines SET text = ?2, files = ?3, edited = TRUE, shown_in = '' WHERE key = ?1 AND (text != ?2 OR files != ?3)`,
 			l.Key, l.Text, l.Files)
 	})
 }
@@ -92,7 +93,7 @@ func (s *Store) TrimGroupLines(ctx context.Context, at time.Time, bot string, ke
 	return s.writer.do(ctx, func(t *tx) {
 		t.expireGroupLines(at)
 		t.exec(`DELETE FROM group_lines WHERE seq IN (SELECT seq FROM
-			(SELECT seq, row_number() OVER (PARTITION BY conversation ORDER BY seq DESC) AS nth FROM group_lines WHERE bot = ?) WHERE nth > ?)`, bot, keep)
+			(SELECT seq, row_number() OVER (PARTITION BY conversation ORDER BY seq DESC) AS nth FROM group_lines WHERE bot = ?) AS numbered WHERE nth > ?)`, bot, keep)
 	})
 }
 
@@ -103,8 +104,9 @@ func (t *tx) expireGroupLines(at time.Time) {
 // EraseGroupLinesOf removes the lines of an identity, which may leave out its bot, and counts them.
 // It is for those who were never admitted, and so are no known person.
 func (s *Store) EraseGroupLinesOf(ctx context.Context, identity string) (n int64, err error) {
+	channel, user, _ := strings.Cut(identity, ":")
 	err = s.writer.do(ctx, func(t *tx) {
-		n = t.exec(`DELETE FROM group_lines WHERE identity = ?1 OR substr(identity, 1, instr(identity, ':')) || user_id = ?1`, identity)
+		n = t.exec(`DELETE FROM group_lines WHERE identity = ?1 OR substr(identity, 1, length(?2)) = ?2 AND user_id = ?3`, identity, channel+":", user)
 	})
 	return n, err
 }

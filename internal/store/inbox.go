@@ -44,7 +44,7 @@ func (s *Store) Accept(ctx context.Context, key string, session Session, message
 	session.Active = time.Now().UnixMicro()
 	in, _ := ctx.Value(sequenceKey{}).(*sequence)
 	done := s.writer.start(ctx, in, func(t *tx) {
-		rows = t.exec(`INSERT OR IGNORE INTO inbox (key, conversation, message, received) VALUES (?, ?, ?, ?)`,
+		rows = t.exec(`INSERT INTO inbox (key, conversation, message, received) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING`,
 			key, session.Name, message, now())
 		if rows > 0 {
 			foresightIn(ctx).tell(!t.w.failing)
@@ -65,7 +65,7 @@ func (s *Store) Accept(ctx context.Context, key string, session Session, message
 func (s *Store) Unretired(ctx context.Context) ([]Inbound, error) {
 	return all(ctx, s, func(r *Inbound) []any {
 		return []any{&r.Key, &r.Message, &r.Finished, &r.Crashes, &r.Preview, &r.Lines}
-	}, `SELECT key, message, state, crashes, preview, lines FROM inbox WHERE state < 2 ORDER BY seq`)
+	}, `SELECT key, message, state > 0, crashes, preview, lines FROM inbox WHERE state < 2 ORDER BY seq`)
 }
 
 // Unanswered returns the messages that wait or run in a conversation, and those whose keys have a prefix, oldest first.

@@ -16,7 +16,8 @@ func jobFields(j *Job) []any { return []any{&j.ID, &j.Person, &j.Job} }
 
 // PutJob stores a job. With a zero due it is paused.
 func (s *Store) PutJob(ctx context.Context, j Job, due time.Time) error {
-	return s.change(ctx, `INSERT INTO jobs VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET due = excluded.due, job = excluded.job`,
+	return s.change(ctx, `INSERT INTO jobs (id, person, due, job) VALUES (?, ?, ?, ?)
+		ON CONFLICT (id) DO UPDATE SET due = excluded.due, job = excluded.job`,
 		j.ID, j.Person, sql.NullInt64{Int64: due.UnixMilli(), Valid: !due.IsZero()}, j.Job)
 }
 

@@ -35,7 +35,8 @@ func (s *Store) KnowledgeFiles(ctx context.Context) ([]KnowledgeFile, error) {
 
 // PutKnowledge replaces what the index has of some files. One that is cut off halfway is left without a stamp.
 func (s *Store) PutKnowledge(ctx context.Context, files []KnowledgeFile) error {
-	const record = `INSERT OR REPLACE INTO knowledge_files VALUES (?, ?, ?, ?)`
+	const record = `INSERT INTO knowledge_files VALUES (?, ?, ?, ?)
+		ON CONFLICT (path) DO UPDATE SET stamp = excluded.stamp, digest = excluded.digest, problem = excluded.problem`
 	var steps []func(*tx)
 	for _, f := range files {
 		if !f.Unchanged {
@@ -46,8 +47,9 @@ func (s *Store) PutKnowledge(ctx context.Context, files []KnowledgeFile) error {
 		}
 		for _, p := range f.Passages {
 			steps = append(steps, func(t *tx) {
-				t.exec(`INSERT INTO passages VALUES (NULL, ?, ?, ?)`, f.Path, p.Heading, p.Text)
-				t.exec(`INSERT INTO passages_search (rowid, terms) VALUES (last_insert_rowid(), ?)`, p.Terms)
+				t.exec(`INSERT INTO passages (path, heading, text) VALUES (?, ?, ?)`, f.Path, p.Heading, p.Text)
+				t.execEither(dialects{`INSERT INTO passages_search (rowid, terms) VALUES (last_insert_rowid(), ?)`,
+					`INSERT INTO passages_search (id, terms) VALUES (lastval(), ?)`}, p.Terms)
 			})
 		}
 		steps = append(steps, func(t *tx) { t.exec(record, f.Path, f.Stamp, f.Digest, f.Problem) })
@@ -87,6 +89,10 @@ func (s *Store) inSmallCommits(ctx context.Context, steps []func(*tx)) error {
 
 // PassagesWith returns the ids of passages that have all the terms, and one of anyOf unless that is empty.
 func (s *Store) PassagesWith(ctx context.Context, limit int, terms, anyOf []string) (ids []int64, err error) {
+	if s.OnPostgres() {
+		return all(ctx, s, column[int64], `SELECT id FROM passages_search
+			WHERE words @> words(?1) AND (?2 = '' OR words && words(?2)) ORDER BY id LIMIT ?3`, strings.Join(terms, " "), strings.Join(anyOf, " "), limit)
+	}
 	query := quoteTerms(terms, " AND ")
 	if len(anyOf) > 0 {
 		query += " AND (" + quoteTerms(anyOf, " OR ") + ")"

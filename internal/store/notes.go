@@ -27,6 +27,9 @@ func (s *Store) Notes(scope string) Notes { return Notes{s, scope} }
 
 func noteFields(n *Note) []any { return []any{&n.ID, &n.Text, &n.Pinned} }
 
+const addNote = `INSERT INTO notes (scope, text, terms, created, pinned) SELECT ?1, ?2, ?3, ?4, ?5
+	WHERE NOT EXISTS (SELECT 1 FROM notes WHERE scope = ?1 AND text = ?2)`
+
 // Add saves the notes that are new, and returns how many those were.
 func (n Notes) Add(ctx context.Context, notes ...Note) (added int, err error) {
 	for some := range slices.Chunk(notes, 500) { // a large import must not hold up everyone's messages
@@ -34,7 +37,7 @@ func (n Notes) Add(ctx context.Context, notes ...Note) (added int, err error) {
 		err := n.store.writer.do(ctx, func(t *tx) {
 			fresh = 0
 			for _, note := range some {
-				fresh += int(t.exec(`INSERT OR IGNORE INTO notes (scope, text, terms, created) VALUES (?, ?, ?, ?)`, n.scope, note.Text, strings.Join(note.Terms, " "), now()))
+				fresh += int(t.exec(addNote, n.scope, note.Text, strings.Join(note.Terms, " "), now(), false))
 			}
 		})
 		if err != nil {
@@ -56,8 +59,7 @@ func (n Notes) Put(ctx context.Context, note Note, replaces int64) (int64, error
 	err := n.store.writer.do(ctx, func(t *tx) {
 		t.exec(`DELETE FROM notes WHERE id = ? AND scope = ? AND text != ?`, replaces, n.scope, note.Text)
 		t.exec(`UPDATE notes SET pinned = ?1 WHERE scope = ?2 AND text = ?3 AND pinned != ?1`, note.Pinned, n.scope, note.Text)
-		t.exec(`INSERT INTO notes (scope, text, terms, created, pinned) SELECT ?1, ?2, ?3, ?4, ?5
-			WHERE NOT EXISTS (SELECT 1 FROM notes WHERE scope = ?1 AND text = ?2)`, n.scope, note.Text, strings.Join(note.Terms, " "), now(), note.Pinned)
+		t.exec(addNote, n.scope, note.Text, strings.Join(note.Terms, " "), now(), note.Pinned)
 	})
 	if err != nil {
 		return 0, err
@@ -77,7 +79,7 @@ func (n Notes) Size(ctx context.Context, limit int) (notes, bytes int, err error
 		return 0, 0, err
 	}
 	size, err := one(ctx, n.store, func(s *[2]int) []any { return []any{&s[0], &s[1]} },
-		`SELECT count(*), coalesce(sum(octet_length(text)), 0) FROM (SELECT text FROM notes WHERE scope = ? LIMIT ?)`, n.scope, limit)
+		`SELECT count(*), coalesce(sum(octet_length(text)), 0) FROM (SELECT text FROM notes WHERE scope = ? LIMIT ?) AS counted`, n.scope, limit)
 	return size[0], size[1], err
 }
 
@@ -104,7 +106,8 @@ func (n Notes) Missing(ctx context.Context, ids []int64) ([]int64, error) {
 	if err != nil {
 		return nil, err
 	}
-	return all(ctx, n.store, column[int64], `SELECT value FROM json_each(?)
+	listed := n.store.engine.pick(dialects{`json_each(?)`, `(SELECT json_array_elements_text(CAST(? AS json))::bigint AS value) AS listed`})
+	return all(ctx, n.store, column[int64], `SELECT value FROM `+listed+`
 		WHERE NOT EXISTS (SELECT 1 FROM notes WHERE notes.id = value AND scope = ?)`, string(list), n.scope)
 }
 
@@ -115,6 +118,10 @@ func (n Notes) Get(ctx context.Context, id int64) (Note, error) {
 
 // Matching returns the ids of the latest notes that have all the terms.
 func (n Notes) Matching(ctx context.Context, limit int, terms ...string) ([]int64, error) {
+	if n.store.OnPostgres() {
+		return all(ctx, n.store, column[int64], `SELECT id FROM notes WHERE scope = ? AND words @> words(?) ORDER BY id DESC LIMIT ?`,
+			n.scope, strings.Join(terms, " "), limit)
+	}
 	query := ""
 	for _, term := range terms {
 		query += ` "` + n.scope + "_" + strings.ReplaceAll(term, `"`, `""`) + `"`
@@ -143,12 +150,12 @@ func (n Notes) Clear(ctx context.Context) (deleted int, err error) {
 // index. Wiping each one's traces from it would hold the writer for minutes,
 // so it is rewritten once instead.
 func (t *tx) changeNotes(query string, args ...any) int64 {
-	const wipeEach = `INSERT INTO notes_search (notes_search, rank) VALUES ('secure-delete', ?)`
-	t.exec(wipeEach, 0)
+	wipeEach := dialects{sqlite: `INSERT INTO notes_search (notes_search, rank) VALUES ('secure-delete', ?)`}
+	t.execEither(wipeEach, 0)
 	changed := t.exec(query, args...)
 	if changed > 0 {
-		t.exec(`INSERT INTO notes_search (notes_search) VALUES ('optimize')`)
+		t.execEither(dialects{sqlite: `INSERT INTO notes_search (notes_search) VALUES ('optimize')`})
 	}
-	t.exec(wipeEach, 1)
+	t.execEither(wipeEach, 1)
 	return changed
 }

@@ -66,7 +66,7 @@ func (s *Store) NoteIdentity(r Identity) {
 
 func (t *tx) note(r Identity) {
 	t.exec(`INSERT INTO identities (identity, person, name, bot, listed_chat, in_tenant) VALUES (?, ?, ?, ?, ?, ?)
-		ON CONFLICT DO UPDATE SET name = excluded.name, bot = excluded.bot, listed_chat = excluded.listed_chat, in_tenant = excluded.in_tenant`,
+		ON CONFLICT (identity) DO UPDATE SET name = excluded.name, bot = excluded.bot, listed_chat = excluded.listed_chat, in_tenant = excluded.in_tenant`,
 		r.Identity, r.Person, r.Name, r.Bot, r.ListedChat, r.InTenant)
 }
 
@@ -86,7 +86,7 @@ func (s *Store) Block(ctx context.Context, identities []Identity) error {
 		for _, r := range identities {
 			t.note(r)
 			t.exec(`UPDATE identities SET role = '' WHERE identity = ?`, r.Identity)
-			t.exec(`INSERT OR IGNORE INTO blocks VALUES (?)`, r.Person)
+			t.exec(`INSERT INTO blocks VALUES (?) ON CONFLICT DO NOTHING`, r.Person)
 		}
 		t.endBlockedPairings()
 	})
@@ -103,18 +103,26 @@ func (s *Store) Unblock(ctx context.Context, person string) error {
 
 // MergePeople gives everything of one person to another, a block too.
 func (s *Store) MergePeople(ctx context.Context, into, from string) error {
+	if into == from {
+		return s.Flush(ctx)
+	}
 	return s.writer.do(ctx, func(t *tx) {
 		t.exec(`UPDATE sessions SET owner = ? WHERE owner = ?`, into, from)
 		t.exec(`UPDATE vacated SET owner = ? WHERE owner = ?`, into, from)
-		t.exec(`UPDATE OR REPLACE blocks SET person = ? WHERE person = ?`, into, from)
-		t.exec(`UPDATE OR IGNORE sealed SET owner = ? WHERE owner = ?`, into, from)
-		t.exec(`DELETE FROM sealed WHERE owner = ?1 AND ?1 != ?2`, from, into) // those that both had
-		t.exec(`UPDATE notes SET pinned = 1 WHERE scope = ? AND text IN (SELECT text FROM notes WHERE scope = ? AND pinned)`, into, from)
-		t.changeNotes(`UPDATE OR IGNORE notes SET scope = ? WHERE scope = ?`, into, from)
-		t.changeNotes(`DELETE FROM notes WHERE scope = ?1 AND ?1 != ?2`, from, into) // those that both had
-		t.exec(`UPDATE OR IGNORE settings SET key = ? WHERE key = ?`, ZoneKey(into), ZoneKey(from))
-		for _, table := range []string{"identities", "usage", "audit", "jobs"} {
-			t.exec(`UPDATE OR IGNORE `+table+` SET person = ? WHERE person = ?`, into, from)
+		t.exec(`INSERT INTO blocks SELECT ? FROM blocks WHERE person = ? ON CONFLICT DO NOTHING`, into, from)
+		t.exec(`DELETE FROM blocks WHERE person = ?`, from)
+		// Of what both have, the first's stays.
+		t.exec(`DELETE FROM sealed WHERE owner = ?2 AND (kind, name) IN (SELECT kind, name FROM sealed WHERE owner = ?1)`, into, from)
+		t.exec(`UPDATE sealed SET owner = ? WHERE owner = ?`, into, from)
+		t.exec(`UPDATE notes SET pinned = TRUE WHERE scope = ? AND text IN (SELECT text FROM notes WHERE scope = ? AND pinned)`, into, from)
+		t.changeNotes(`DELETE FROM notes WHERE scope = ?2 AND text IN (SELECT text FROM notes WHERE scope = ?1)`, into, from)
+		t.changeNotes(`UPDATE notes SET scope = ? WHERE scope = ?`, into, from)
+		t.exec(`UPDATE settings SET key = ?1 WHERE key = ?2 AND NOT EXISTS (SELECT 1 FROM settings WHERE key = ?1)`, ZoneKey(into), ZoneKey(from))
+		t.exec(`INSERT INTO usage SELECT day, ?, identity, conversation, model, turns, input, output, cached, cost, unpriced
+			FROM usage AS merged WHERE person = ? `+orAddUsage, into, from)
+		t.exec(`DELETE FROM usage WHERE person = ?`, from)
+		for _, table := range []string{"identities", "audit", "jobs"} {
+			t.exec(`UPDATE `+table+` SET person = ? WHERE person = ?`, into, from)
 		}
 		t.mergeCosts(into, from)
 		t.endBlockedPairings()
@@ -145,7 +153,7 @@ func (s *Store) NoteTokenUse(name string) {
 // CreateToken stores a token and its identity, and reports whether the name was free.
 func (s *Store) CreateToken(ctx context.Context, token Token, r Identity) (created bool, err error) {
 	err = s.writer.do(ctx, func(t *tx) {
-		created = t.exec(`INSERT OR IGNORE INTO tokens VALUES (?, ?, ?, ?, ?, 0)`, token.Name, token.Hash, token.Role, now(), token.Expires.stored()) > 0
+		created = t.exec(`INSERT INTO tokens VALUES (?, ?, ?, ?, ?, 0) ON CONFLICT DO NOTHING`, token.Name, token.Hash, token.Role, now(), token.Expires.stored()) > 0
 		t.note(r)
 	})
 	return created, err
@@ -196,8 +204,10 @@ func (s *Store) PairingDenied(ctx context.Context, identity string) (bool, error
 
 // AddPairing stores a request, replacing any earlier one of its identity.
 func (s *Store) AddPairing(ctx context.Context, p Pairing) error {
-	return s.change(ctx, `INSERT OR REPLACE INTO pairings VALUES (?, ?, ?, ?, ?, ?, FALSE)`,
-		p.Code, p.Identity, p.Name, p.Bot, p.Language, p.Expires.UnixMilli())
+	return s.writer.do(ctx, func(t *tx) {
+		t.exec(`DELETE FROM pairings WHERE code = ? OR identity = ?`, p.Code, p.Identity)
+		t.exec(`INSERT INTO pairings VALUES (?, ?, ?, ?, ?, ?, FALSE)`, p.Code, p.Identity, p.Name, p.Bot, p.Language, p.Expires.UnixMilli())
+	})
 }
 
 // Pairings lists the requests that wait, oldest first.

@@ -30,7 +30,8 @@ func (v Vault[T]) Put(ctx context.Context, k VaultKey, value T) error {
 	if err != nil {
 		return err
 	}
-	return v.Store.change(ctx, `INSERT OR REPLACE INTO sealed VALUES (?, ?, ?, ?)`, v.Kind, k.Owner, k.Name, sealed)
+	return v.Store.change(ctx, `INSERT INTO sealed VALUES (?, ?, ?, ?) ON CONFLICT (kind, owner, name) DO UPDATE SET value = excluded.value`,
+		v.Kind, k.Owner, k.Name, sealed)
 }
 
 // Get returns a value, or ErrNotFound.

@@ -59,7 +59,7 @@ func (s *Store) RecentSessions(ctx context.Context, q SessionQuery, after Sessio
 func (s *Store) Reindex(ctx context.Context, add []Session, drop []string) error {
 	return s.writer.do(ctx, func(t *tx) {
 		for _, name := range drop {
-			t.exec(`INSERT OR REPLACE INTO vacated SELECT name, owner FROM sessions WHERE name = ?`, name)
+			t.exec(`INSERT INTO vacated SELECT name, owner FROM sessions WHERE name = ? ON CONFLICT (name) DO UPDATE SET owner = excluded.owner`, name)
 			t.exec(`DELETE FROM sessions WHERE name = ?1
 				AND NOT EXISTS (SELECT 1 FROM inbox WHERE state < 2 AND conversation = ?1)`, name)
 		}

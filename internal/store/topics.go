@@ -13,7 +13,7 @@ const TopicErased = "erased"
 // that it changed. Others may post their own topics there.
 func (s *Store) Notices() *notice.Board { return &s.board }
 
-var tableWritten = regexp.MustCompile(`^(INSERT|UPDATE|DELETE)(?: OR \w+)?(?: INTO| FROM)? (\w+)`)
+var tableWritten = regexp.MustCompile(`^(INSERT|UPDATE|DELETE)(?: INTO| FROM)? (\w+)`)
 
 func topicsOf(query string) []string {
 	match := tableWritten.FindStringSubmatch(query)

@@ -14,7 +14,7 @@ func (s *Store) NoteVectors() Vectors { return Vectors{s, "note_vectors", "notes
 
 // PassageVectors returns those of the handbook.
 func (s *Store) PassageVectors() Vectors {
-	return Vectors{s, "passage_vectors", "passages", "path || ' ' || heading || char(10) || text"}
+	return Vectors{s, "passage_vectors", "passages", "path || ' ' || heading || '\n' || text"}
 }
 
 // An Embedded is a note or a passage, with its Text before it is embedded and its Vector after.

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -44,10 +43,10 @@ func (wr write) end(outcome error) {
 }
 
 type writer struct {
-	db      *sql.DB
+	engine  engine
 	logger  *slog.Logger
 	board   *notice.Board
-	stmts   map[string]statement
+	topics  map[string][]string // by statement: what is announced if it changes a row
 	queue   chan write
 	stopped chan struct{}
 	// failing means that the last commit did. Only the loop uses it.
@@ -59,14 +58,8 @@ type writer struct {
 	closed bool
 }
 
-// A statement is a prepared write, and what is announced if it changes a row.
-type statement struct {
-	*sql.Stmt
-	topics []string
-}
-
-func startWriter(db *sql.DB, board *notice.Board, logger *slog.Logger) *writer {
-	w := &writer{db: db, board: board, logger: logger, stmts: map[string]statement{},
+func startWriter(e engine, board *notice.Board, logger *slog.Logger) *writer {
+	w := &writer{engine: e, board: board, logger: logger, topics: map[string][]string{},
 		queue: make(chan write, maxQueuedWrites), stopped: make(chan struct{})}
 	go w.loop()
 	return w
@@ -113,7 +106,7 @@ func (w *writer) enqueue(ctx context.Context, wr write) error {
 	}
 }
 
-func (w *writer) close() error {
+func (w *writer) close() {
 	w.mu.Lock()
 	if !w.closed {
 		w.closed = true
@@ -121,7 +114,6 @@ func (w *writer) close() error {
 	}
 	w.mu.Unlock()
 	<-w.stopped
-	return w.db.Close()
 }
 
 func (w *writer) loop() {
@@ -167,62 +159,57 @@ func (w *writer) gather(first write) []write {
 }
 
 func (w *writer) commit(batch []write) error {
-	t := &tx{w: w}
-	t.exec(`BEGIN IMMEDIATE`)
-	for _, wr := range batch {
-		if wr.in != nil && wr.in.failure.Load() != nil {
-			t.err = *wr.in.failure.Load()
+	t := new(tx)
+	err := w.engine.transact(func(run executor) error {
+		*t = tx{w: w, run: run}
+		for _, wr := range batch {
+			if wr.in != nil && wr.in.failure.Load() != nil {
+				t.err = *wr.in.failure.Load()
+			}
+			wr.run(t)
 		}
-		wr.run(t)
-	}
-	t.exec(`COMMIT`)
-	w.failing = t.err != nil
+		return t.err
+	})
+	w.failing = err != nil
 	if slices.ContainsFunc(t.topics, outdatesMemos) {
 		w.edition.Add(1)
 	}
-	if t.err != nil {
-		(&tx{w: w}).exec(`ROLLBACK`) // fails harmlessly if SQLite already rolled back
-		return t.err
+	if err == nil {
+		w.board.Post(t.topics...)
 	}
-	w.board.Post(t.topics...)
-	return nil
+	return err
 }
 
 // A tx is the transaction in progress. After a statement fails the rest do
 // nothing, so writes need no error checks of their own.
 type tx struct {
 	w      *writer
+	run    executor
 	err    error
 	topics []string
 }
 
 // exec runs a statement and returns the number of rows it changed.
-func (t *tx) exec(query string, args ...any) int64 {
-	if t.err != nil {
+func (t *tx) exec(query string, args ...any) (changed int64) {
+	if t.err != nil || query == "" {
 		return 0
 	}
-	stmt, known := t.w.stmts[query]
+	changed, t.err = t.run(query, args)
+	topics, known := t.w.topics[query]
 	if !known {
-		stmt.topics = topicsOf(query)
-		stmt.Stmt, t.err = t.w.db.Prepare(query)
-		if t.err != nil {
-			return 0
-		}
-		t.w.stmts[query] = stmt
+		topics = topicsOf(query)
+		t.w.topics[query] = topics
 	}
-	result, err := stmt.Exec(args...)
-	if err != nil {
-		t.err = fmt.Errorf("database: %w", err)
-		return 0
-	}
-	rows, _ := result.RowsAffected() // SQLite always knows
-	for _, topic := range stmt.topics {
-		if rows > 0 && !slices.Contains(t.topics, topic) {
+	for _, topic := range topics {
+		if changed > 0 && !slices.Contains(t.topics, topic) {
 			t.topics = append(t.topics, topic)
 		}
 	}
-	return rows
+	return changed
 }
+
+// execEither is exec for a statement that differs. An engine with no wording does nothing.
+func (t *tx) execEither(q dialects, args ...any) int64 { return t.exec(t.w.engine.pick(q), args...) }
 
 // change commits one statement, and returns ErrNotFound if it touched no row.
 func (s *Store) change(ctx context.Context, query string, args ...any) error {

@@ -37,7 +37,7 @@ func Check(dir string) error {
 // its database from just before: logs only grow, so each is then at least as new
 // as the database, as after a crash, which recovery handles. warn hears of
 // each workspace file that is not copied whole.
-func Write(w io.Writer, dir, snapshot string, warn func(string)) error {
+func Write(w io.Writer, dir, workspaces, snapshot string, warn func(string)) error {
 	compressed := gzip.NewWriter(w)
 	a := archive{tar.NewWriter(compressed), warn}
 	err := a.addOwn(database, snapshot, 0)
@@ -47,7 +47,7 @@ func Write(w io.Writer, dir, snapshot string, warn func(string)) error {
 		}
 	}
 	if err == nil {
-		err = a.addWorkspaces(dir, "workspaces")
+		err = a.addWorkspaces("workspaces", workspaces)
 	}
 	if err != nil {
 		return err
@@ -91,13 +91,13 @@ func (a archive) addOwn(name, source string, depth int) error {
 
 // addWorkspaces adds what people and models made. Nothing that they do to
 // their own files may fail everyone's backup.
-func (a archive) addWorkspaces(dir, folder string) error {
-	root, err := os.OpenRoot(filepath.Join(dir, folder))
+func (a archive) addWorkspaces(name, source string) error {
+	root, err := os.OpenRoot(source)
 	if err != nil {
 		return vanished(err)
 	}
 	defer root.Close()
-	return a.addFolder(folder, root, 0)
+	return a.addFolder(name, root, 0)
 }
 
 // addFolder descends root by root, so that a folder swapped for a link cannot

@@ -145,6 +145,13 @@ func (op Op[In, Out]) HandleStream(mux *http.ServeMux, serve func(ctx context.Co
 	})
 }
 
+// Refusing answers every op with an error.
+func Refusing(why func() string) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_ = json.NewEncoder(w).Encode(frame[None]{End: true, Error: why()}) // the client notices if it is missing
+	})
+}
+
 // Handle serves the op with a function that has one answer.
 func (op Op[In, Out]) Handle(mux *http.ServeMux, serve func(ctx context.Context, in In) (Out, error)) {
 	op.HandleStream(mux, func(ctx context.Context, in In, send func(Out) error) error {

@@ -52,6 +52,11 @@ func (f Family) Reap() {
 	})
 }
 
+// End kills this run's children, where the system lets us find them.
+func (f Family) End() {
+	killMarked(func(mark string) bool { return strings.HasPrefix(mark, f.Installation+"."+f.Run+".") })
+}
+
 // A Process is a running child with its descendants.
 type Process struct {
 	cmd     *exec.Cmd

@@ -66,28 +66,20 @@ func (m marker) write(database string) error {
 	return errors.Join(err, f.Close())
 }
 
-// Mark begins a new generation, so that every earlier copy of the database is
-// known as older. A failure is only logged, since it loses nothing else.
-func (s *Store) Mark(ctx context.Context) {
-	if err := s.mark(context.WithoutCancel(ctx)); err != nil {
-		s.writer.logger.Warn("the database's generation could not be noted", "err", err)
-	}
-}
-
-func (s *Store) mark(ctx context.Context) error {
-	s.marking.Lock()
-	defer s.marking.Unlock()
-	next := s.marker.Load().Generation + 1
-	if err := s.SetSetting(ctx, "generation", fmt.Sprint(next)); err != nil {
+func (e *sqliteEngine) mark(ctx context.Context) error {
+	e.marking.Lock()
+	defer e.marking.Unlock()
+	next := e.marker.Load().Generation + 1
+	if err := e.store.SetSetting(ctx, "generation", fmt.Sprint(next)); err != nil {
 		return err
 	}
-	m := *s.marker.Load()
+	m := *e.marker.Load()
 	m.Generation = next
 	var busy, frames, moved int
-	err := s.readers.QueryRowContext(ctx, `PRAGMA wal_checkpoint(PASSIVE)`).Scan(&busy, &frames, &moved)
+	err := e.readers.QueryRowContext(ctx, `PRAGMA wal_checkpoint(PASSIVE)`).Scan(&busy, &frames, &moved)
 	if err == nil && busy == 0 && moved == frames {
 		m.Checkpointed = next
 	}
-	s.marker.Store(&m)
-	return m.write(s.path)
+	e.marker.Store(&m)
+	return m.write(e.path)
 }

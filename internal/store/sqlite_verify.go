@@ -157,22 +157,22 @@ func moved(path string, opened fs.FileInfo) bool {
 	return opened != nil && (errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(opened, now))
 }
 
-// Verify returns nil if the files in the data directory are still the open database.
-func (s *Store) Verify(ctx context.Context) *Fault {
+// verify returns nil if the files in the data directory are still the open database.
+func (e *sqliteEngine) verify(ctx context.Context) *Fault {
 	switch {
-	case moved(s.path, s.file):
-		return &Fault{s.path + " was deleted or replaced while Parley ran, so what it stores now is in no file",
-			fmt.Sprintf("Parley still has it all: run `parley backup` now. Then stop Parley, which saves it as %s, and rename that to %s.", beside(s.path, rescueName), s.path)}
-	case s.overwritten(ctx):
-		return overwrittenFault(s.path)
-	case moved(s.path+"-wal", s.log):
-		return &Fault{s.path + "-wal was deleted while Parley ran, so a crash would lose the latest changes", "Stop Parley with SIGTERM, which saves them, and start it again."}
+	case moved(e.path, e.file):
+		return &Fault{e.path + " was deleted or replaced while Parley ran, so what it stores now is in no file",
+			fmt.Sprintf("Parley still has it all: run `parley backup` now. Then stop Parley, which saves it as %s, and rename that to %s.", beside(e.path, rescueName), e.path)}
+	case e.overwritten(ctx):
+		return overwrittenFault(e.path)
+	case moved(e.path+"-wal", e.log):
+		return &Fault{e.path + "-wal was deleted while Parley ran, so a crash would lose the latest changes", "Stop Parley with SIGTERM, which saves them, and start it again."}
 	}
 	return nil
 }
 
-func (s *Store) overwritten(ctx context.Context) bool {
-	return !moved(s.path, s.file) && (sizeOf(s.path) == 0 || s.marker.Load().replacedInPlace(ctx, s.path))
+func (e *sqliteEngine) overwritten(ctx context.Context) bool {
+	return !moved(e.path, e.file) && (sizeOf(e.path) == 0 || e.marker.Load().replacedInPlace(ctx, e.path))
 }
 
 func overwrittenFault(path string) *Fault {
@@ -181,15 +181,15 @@ func overwrittenFault(path string) *Fault {
 }
 
 // rescue saves a database whose file is gone, before closing loses it.
-func (s *Store) rescue(ctx context.Context) error {
-	to := beside(s.path, rescueName)
+func (e *sqliteEngine) rescue(ctx context.Context) error {
+	to := beside(e.path, rescueName)
 	if err := os.WriteFile(to, nil, 0o600); err != nil {
 		return err
 	}
-	if err := s.Snapshot(ctx, to); err != nil {
-		return errors.Join(fmt.Errorf("%s was removed while it was open, and could not be saved: %w", s.path, err), os.Remove(to))
+	if err := e.snapshot(ctx, to); err != nil {
+		return errors.Join(fmt.Errorf("%s was removed while it was open, and could not be saved: %w", e.path, err), os.Remove(to))
 	}
-	s.writer.logger.Error("the database was removed while it was open, and has been saved; rename the copy before the next start", "copy", to, "database", s.path)
+	e.store.logger.Error("the database was removed while it was open, and has been saved; rename the copy before the next start", "copy", to, "database", e.path)
 	f, err := os.OpenFile(to, os.O_WRONLY, 0)
 	if err != nil {
 		return err

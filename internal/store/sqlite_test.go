@@ -38,14 +38,14 @@ func open(t *testing.T, path string) *Store {
 }
 
 func TestEveryOlderSchemaIsMigrated(t *testing.T) {
-	files, err := migrations.ReadDir("migrations")
+	files, err := sqliteMigrations.ReadDir("migrations/sqlite")
 	must(t, err)
 	script := ""
 	for i, file := range files {
 		if !strings.HasPrefix(file.Name(), fmt.Sprintf("%03d_", i+1)) {
 			t.Fatalf("%s is migration number %d", file.Name(), i+1)
 		}
-		step, err := migrations.ReadFile("migrations/" + file.Name())
+		step, err := sqliteMigrations.ReadFile("migrations/sqlite/" + file.Name())
 		must(t, err)
 		script += string(step)
 		s := open(t, database(t, fmt.Sprintf(`%s INSERT INTO settings VALUES ('installation', 'mine'); PRAGMA user_version = %d`, script, i+1)))
