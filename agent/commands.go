@@ -181,6 +181,8 @@ func (a *Agent) stop(_ context.Context, c toolcenter.Caller, args string) (strin
 	only, forOne := strings.CutPrefix(args, "#")
 	target, _ := a.queue.In(c.Conversation)
 	switch {
+	case target == nil && !forOne && a.stopInThreads(c):
+		return words.Stopped.In(c.Language), nil
 	case target == nil, forOne && ticketOf(target.Work).message.PlatformID != only:
 		return words.NothingToStop.In(c.Language), nil
 	case !mayStop(c, target):

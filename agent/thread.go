@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
@@ -66,4 +67,19 @@ func (t *turn) groupPosts(ctx context.Context, m Message) (posts []store.GroupLi
 		}
 	}
 	return posts
+}
+
+// stopInThreads ends the speaker's own turns in the threads of the group where they
+// write, since a mention there is answered in one. It reports whether there were any.
+func (a *Agent) stopInThreads(c toolcenter.Caller) (stopped bool) {
+	if !c.Group || c.Topic != "" || !config.PlatformOf(c.Bot).TopicsShare {
+		return false
+	}
+	for _, e := range a.queue.AllCurrent() {
+		if by := ticketOf(e.Work).message.Caller; !e.Task && e.Person == c.Person && by.Bot == c.Bot && by.Chat == c.Chat {
+			e.Stop()
+			stopped = true
+		}
+	}
+	return stopped
 }

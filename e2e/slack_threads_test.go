@@ -242,3 +242,15 @@ func TestSlackAnswersPingNobody(t *testing.T) {
 		s.contains(s.exchange(utterance{text: "ping"}).text, "\u2060")
 	}
 }
+
+func TestSlackStopInTheChannelEndsOnesOwnThreads(t *testing.T) {
+	s := newSlackWorld(t)
+	defer s.hold()()
+	s.start()
+	root := s.post("", slackMention+"slow")
+	s.awaitRequests(1)
+	s.fake.Say(slacktest.Incoming{User: slackID(anOwner), Channel: slackID(theGroup), Text: "!stop"})
+	s.see(theGroup, "Nothing is running")
+	s.post("", "!stop")
+	equal(s.world, "the thread that was stopped", s.threadOf("Stopped"), root)
+}

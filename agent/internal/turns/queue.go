@@ -253,6 +253,18 @@ func (q *Queue) In(conversation string) (current *Entry, behind int) {
 	return c.running, len(c.waiting)
 }
 
+// AllCurrent returns the entry that each conversation is answering or is about to.
+func (q *Queue) AllCurrent() (entries []*Entry) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, c := range q.conversations {
+		if e := c.current(); e != nil {
+			entries = append(entries, e)
+		}
+	}
+	return entries
+}
+
 // Load counts the entries that hold a slot, and the rest.
 func (q *Queue) Load() (running, waiting int) {
 	q.mu.Lock()
