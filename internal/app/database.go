@@ -48,7 +48,7 @@ func (a *App) openStore(ctx context.Context) (*store.Store, error) {
 		}
 		return s, nil
 	}
-	database, err := store.NewPostgres(a.ctx, a.options.DatabaseURL())
+	database, err := store.NewPostgres(a.options.DatabaseURL())
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +143,7 @@ func Migrate(ctx context.Context, o Options) ([]store.Copied, error) {
 	if err != nil {
 		return nil, err
 	}
-	database, err := store.NewPostgres(ctx, o.DatabaseURL())
+	database, err := store.NewPostgres(o.DatabaseURL())
 	if err != nil {
 		return nil, err
 	}

@@ -4,10 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
-
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/parley/parley/internal/transport/outbound"
 )
@@ -22,11 +19,10 @@ const (
 // database is away its work waits, for as long as the lease lasts.
 type postgresEngine struct {
 	store *Store
-	pool  *pgxpool.Pool
+	pool  pool
 	lease *lease
 	// commits numbers this epoch's transactions. Only the writer uses it.
-	commits    int64
-	translated sync.Map // query text to its wording here
+	commits int64
 }
 
 // OnPostgres reports whether the engine is PostgreSQL.
@@ -36,7 +32,7 @@ func (s *Store) OnPostgres() bool {
 }
 
 // withConnection calls do until it has reached the database, or the lease or ctx ends.
-func (e *postgresEngine) withConnection(ctx context.Context, do func(context.Context, *pgxpool.Conn) error) error {
+func (e *postgresEngine) withConnection(ctx context.Context, do func(context.Context, *conn) error) error {
 	// Cancelling a statement would cost its connection, and most are short.
 	bounded, cancel := context.WithTimeout(e.lease.held, statementTimeout)
 	defer cancel()
@@ -44,13 +40,7 @@ func (e *postgresEngine) withConnection(ctx context.Context, do func(context.Con
 		if err := errors.Join(ctx.Err(), e.lease.check()); err != nil {
 			return err
 		}
-		conn, err := e.pool.Acquire(bounded)
-		isLost := err != nil
-		if err == nil {
-			err = do(bounded, conn)
-			isLost = err != nil && conn.Conn().IsClosed()
-			conn.Release()
-		}
+		isLost, err := e.pool.with(bounded, func(c *conn) error { return do(bounded, c) })
 		if !isLost || !outbound.Sleep(bounded, reconnectAfter) {
 			return err
 		}
@@ -58,14 +48,9 @@ func (e *postgresEngine) withConnection(ctx context.Context, do func(context.Con
 }
 
 func (e *postgresEngine) query(ctx context.Context, query string, args []any, read func(rows) error) error {
-	return e.withConnection(ctx, func(ctx context.Context, conn *pgxpool.Conn) error {
-		found, err := conn.Query(ctx, e.translate(query), escapeAll(args)...)
-		if err != nil {
-			return err
-		}
-		err = read(unescapingRows{found})
-		found.Close()
-		return errors.Join(err, found.Err())
+	return e.withConnection(ctx, func(ctx context.Context, c *conn) error {
+		_, err := c.run(ctx, query, args, read)
+		return err
 	})
 }
 
@@ -77,10 +62,11 @@ const beginFenced = `BEGIN; SET LOCAL idle_in_transaction_session_timeout = '8s'
 func (e *postgresEngine) transact(run func(executor) error) error {
 	e.commits++
 	inDoubt := false
-	return e.withConnection(context.Background(), func(ctx context.Context, conn *pgxpool.Conn) error {
+	return e.withConnection(context.Background(), func(ctx context.Context, c *conn) error {
 		if inDoubt {
-			found, err := conn.Exec(ctx, `SELECT FROM (SELECT * FROM fence FOR UPDATE OFFSET 0) AS now WHERE epoch = $1 AND commits = $2`, e.lease.epoch, e.commits)
-			if err != nil || found.RowsAffected() > 0 {
+			var epoch, commits int64
+			err := c.scan(ctx, `SELECT epoch, commits FROM fence FOR UPDATE`, nil, &epoch, &commits) // which waits for a commit under way
+			if err != nil || epoch == e.lease.epoch && commits == e.commits {
 				return err
 			}
 		}
@@ -88,31 +74,27 @@ func (e *postgresEngine) transact(run func(executor) error) error {
 		err := run(func(query string, args []any) (int64, error) {
 			if !begun { // not before, so that a flush of nothing costs nothing
 				begun = true
-				if err := e.begin(ctx, conn); err != nil {
+				if err := e.begin(ctx, c); err != nil {
 					return 0, err
 				}
 			}
-			done, err := conn.Exec(ctx, e.translate(query), escapeAll(args)...)
+			changed, err := c.exec(ctx, query, args...)
 			if err != nil {
 				return 0, fmt.Errorf("database: %w", err)
 			}
-			return done.RowsAffected(), nil
+			return changed, nil
 		})
-		switch {
-		case !begun:
-		case err != nil:
-			_, _ = conn.Exec(ctx, `ROLLBACK`) // else the pool drops the connection
-		default:
-			inDoubt = true
-			_, err = conn.Exec(ctx, `COMMIT`)
+		if err != nil || !begun {
+			return err
 		}
-		return err
+		inDoubt = true
+		return c.script(ctx, `COMMIT`)
 	})
 }
 
-func (e *postgresEngine) begin(ctx context.Context, conn *pgxpool.Conn) error {
-	fenced, err := conn.Exec(ctx, fmt.Sprintf(beginFenced, e.commits, e.lease.epoch))
-	if err == nil && fenced.RowsAffected() == 0 {
+func (e *postgresEngine) begin(ctx context.Context, c *conn) error {
+	results, err := c.Exec(ctx, fmt.Sprintf(beginFenced, e.commits, e.lease.epoch)).ReadAll()
+	if err == nil && results[len(results)-1].CommandTag.RowsAffected() == 0 {
 		return e.lease.lose()
 	}
 	return err

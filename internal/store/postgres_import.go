@@ -5,13 +5,12 @@ import (
 	"crypto/sha256"
 	"database/sql"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // importedTables are in the order of their references.
@@ -48,25 +47,25 @@ func (p *Postgres) Import(ctx context.Context, source Source) (copied []Copied, 
 	if err := prepareSource(ctx, from, source); err != nil {
 		return nil, err
 	}
-	err = p.changeSchema(ctx, func(t pgx.Tx) error {
+	err = p.changeSchema(ctx, func(to *conn) error {
 		var existing int
-		if err := t.QueryRow(ctx, `SELECT count(*) FROM pg_tables WHERE schemaname = current_schema()`).Scan(&existing); err != nil {
+		if err := to.scan(ctx, `SELECT count(*) FROM pg_tables WHERE schemaname = current_schema()`, nil, &existing); err != nil {
 			return err
 		}
 		if existing > 0 {
 			return fmt.Errorf("%s is not empty; name a new database in PARLEY_DATABASE_URL, and start no node on it before this is done", p)
 		}
-		if err := upgradeSchema(ctx, t); err != nil {
+		if err := upgradeSchema(ctx, to); err != nil {
 			return err
 		}
 		for _, table := range importedTables {
-			c, err := importTable(ctx, t, from, table)
+			c, err := importTable(ctx, to, from, table)
 			if err != nil {
 				return fmt.Errorf("the table %s could not be copied: %w", table, err)
 			}
 			copied = append(copied, c)
 		}
-		logs, err := importLogs(ctx, t, source.Logs)
+		logs, err := importLogs(ctx, to, source.Logs)
 		if err != nil {
 			return err
 		}
@@ -108,10 +107,18 @@ type tableColumn struct {
 	Counts     bool
 }
 
-func importTable(ctx context.Context, t pgx.Tx, from *sql.DB, table string) (Copied, error) {
-	described, _ := t.Query(ctx, `SELECT column_name, data_type, is_identity = 'YES' FROM information_schema.columns
-		WHERE table_schema = current_schema() AND table_name = $1 AND is_generated = 'NEVER' ORDER BY ordinal_position`, table) // CollectRows has the error
-	columns, err := pgx.CollectRows(described, pgx.RowToStructByPos[tableColumn])
+func columnsOf(ctx context.Context, c *conn, table string) (columns []tableColumn, err error) {
+	const query = `SELECT column_name, data_type, is_identity = 'YES' FROM information_schema.columns
+		WHERE table_schema = current_schema() AND table_name = $1 AND is_generated = 'NEVER' ORDER BY ordinal_position`
+	_, err = c.run(ctx, query, []any{table}, func(found rows) (err error) {
+		columns, err = collect(found, func(c *tableColumn) []any { return []any{&c.Name, &c.Type, &c.Counts} })
+		return err
+	})
+	return columns, err
+}
+
+func importTable(ctx context.Context, to *conn, from *sql.DB, table string) (Copied, error) {
+	columns, err := columnsOf(ctx, to, table)
 	if err != nil {
 		return Copied{}, err
 	}
@@ -119,24 +126,24 @@ func importTable(ctx context.Context, t pgx.Tx, from *sql.DB, table string) (Cop
 	for _, c := range columns {
 		names = append(names, c.Name)
 	}
-	if _, err := t.Exec(ctx, `DELETE FROM `+table); err != nil { // a trigger may have filled it
+	if _, err := to.exec(ctx, `DELETE FROM `+table); err != nil { // a trigger may have filled it
 		return Copied{}, err
 	}
-	copied, err := copyChecked(ctx, t, table, names, sqliteRows(ctx, from, `SELECT `+strings.Join(names, ", ")+` FROM `+table, columns))
+	copied, err := copyChecked(ctx, to, table, names, sqliteRows(ctx, from, `SELECT `+strings.Join(names, ", ")+` FROM `+table, columns))
 	for _, c := range columns {
 		if err == nil && c.Counts {
-			err = continueCount(ctx, t, from, table, c.Name)
+			err = continueCount(ctx, to, from, table, c.Name)
 		}
 	}
 	return copied, err
 }
 
 // continueCount has a column go on past every number that it has had, those of deleted notes too.
-func continueCount(ctx context.Context, t pgx.Tx, from *sql.DB, table, column string) error {
+func continueCount(ctx context.Context, to *conn, from *sql.DB, table, column string) error {
 	var last int64
 	err := from.QueryRowContext(ctx, `SELECT max(coalesce(max(`+column+`), 0), coalesce((SELECT seq FROM sqlite_sequence WHERE name = ?), 0)) FROM `+table, table).Scan(&last)
 	if err == nil {
-		_, err = t.Exec(ctx, `SELECT setval(pg_get_serial_sequence($1, $2), $3, false)`, table, column, last+1)
+		_, err = to.exec(ctx, `SELECT setval(pg_get_serial_sequence($1, $2), $3, false)`, table, column, last+1)
 	}
 	return err
 }
@@ -151,11 +158,7 @@ func sqliteRows(ctx context.Context, db *sql.DB, query string, columns []tableCo
 		}
 		defer found.Close()
 		for found.Next() {
-			row, fields := make([]any, len(columns)), make([]any, len(columns))
-			for i := range row {
-				fields[i] = &row[i]
-			}
-			err := found.Scan(fields...)
+			row, err := scanRow(found, len(columns))
 			for i, c := range columns {
 				row[i] = c.convert(row[i])
 			}
@@ -169,6 +172,14 @@ func sqliteRows(ctx context.Context, db *sql.DB, query string, columns []tableCo
 	}
 }
 
+func scanRow(found rows, width int) ([]any, error) {
+	row, fields := make([]any, width), make([]any, width)
+	for i := range row {
+		fields[i] = &row[i]
+	}
+	return row, found.Scan(fields...)
+}
+
 func (c tableColumn) convert(value any) any {
 	switch {
 	case value == nil:
@@ -176,7 +187,7 @@ func (c tableColumn) convert(value any) any {
 	case c.Type == "boolean":
 		return value != int64(0)
 	case c.Type == "text":
-		return escape(fmt.Sprintf("%s", value))
+		return fmt.Sprintf("%s", value)
 	case c.Type == "bytea":
 		return fmt.Appendf([]byte{}, "%s", value)
 	}
@@ -189,42 +200,63 @@ type tally struct {
 	sum  uint64
 }
 
-func (t *tally) add(row []any) error {
-	encoded, err := json.Marshal(row)
-	digest := sha256.Sum256(encoded)
+func (t *tally) add(row []any) {
+	digest := sha256.New()
+	for _, value := range row {
+		if data, isBytes := value.([]byte); isBytes {
+			value = sha256.Sum256(data)
+		}
+		fmt.Fprintf(digest, "%#v\n", value)
+	}
 	t.rows++
-	t.sum += binary.BigEndian.Uint64(digest[:])
-	return err
+	t.sum += binary.BigEndian.Uint64(digest.Sum(nil))
 }
 
 // copyChecked fills an empty table, and fails unless it then has just those rows.
-func copyChecked(ctx context.Context, t pgx.Tx, table string, columns []string, rows iter.Seq2[[]any, error]) (Copied, error) {
-	var sent, stored tally
-	next, stop := iter.Pull2(rows)
-	defer stop()
-	_, err := t.CopyFrom(ctx, pgx.Identifier{table}, columns, pgx.CopyFromFunc(func() ([]any, error) {
-		row, err, more := next()
-		if err != nil || !more {
-			return nil, err
-		}
-		return row, sent.add(row)
-	}))
+func copyChecked(ctx context.Context, to *conn, table string, columns []string, source iter.Seq2[[]any, error]) (Copied, error) {
+	names := strings.Join(columns, ", ")
+	sent, err := insertAll(ctx, to, fmt.Sprintf(`INSERT INTO %s (%s) VALUES (?%s)`, table, names, strings.Repeat(", ?", len(columns)-1)), source)
 	if err != nil {
 		return Copied{}, err
 	}
-	found, err := t.Query(ctx, `SELECT `+strings.Join(columns, ", ")+` FROM `+table)
-	if err != nil {
-		return Copied{}, err
+	var stored tally
+	_, err = to.run(ctx, `SELECT `+names+` FROM `+table, nil, func(found rows) error {
+		for found.Next() {
+			row, err := scanRow(found, len(columns))
+			if err != nil {
+				return err
+			}
+			stored.add(row)
+		}
+		return nil
+	})
+	if err == nil && sent != stored {
+		err = fmt.Errorf("%d rows with the checksum %x came back as %d with %x", sent.rows, sent.sum, stored.rows, stored.sum)
 	}
-	defer found.Close()
-	for found.Next() {
-		row, err := found.Values()
-		if err := errors.Join(err, stored.add(row)); err != nil {
-			return Copied{}, err
+	return Copied{table, sent.rows}, err
+}
+
+// insertAll sends many rows in each round trip.
+func insertAll(ctx context.Context, to *conn, insert string, source iter.Seq2[[]any, error]) (sent tally, err error) {
+	const batchRows = 200
+	statement, err := to.prepare(ctx, insert)
+	if err != nil {
+		return sent, err
+	}
+	batch := new(pgconn.Batch)
+	for row, unread := range source {
+		values, formats, err := encodeArgs(row)
+		if err := errors.Join(unread, err); err != nil {
+			return sent, err
+		}
+		batch.ExecPrepared(statement.Name, values, formats, nil)
+		sent.add(row)
+		if sent.rows%batchRows == 0 {
+			if err := to.ExecBatch(ctx, batch).Close(); err != nil {
+				return sent, err
+			}
+			batch = new(pgconn.Batch)
 		}
 	}
-	if found.Err() == nil && sent != stored {
-		return Copied{}, fmt.Errorf("%d rows with the checksum %x came back as %d with %x", sent.rows, sent.sum, stored.rows, stored.sum)
-	}
-	return Copied{table, sent.rows}, found.Err()
+	return sent, to.ExecBatch(ctx, batch).Close()
 }

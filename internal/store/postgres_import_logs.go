@@ -10,12 +10,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-
-	"github.com/jackc/pgx/v5"
 )
 
 // importLogs copies every byte of a folder's logs, damaged lines too.
-func importLogs(ctx context.Context, t pgx.Tx, folder string) ([]Copied, error) {
+func importLogs(ctx context.Context, to *conn, folder string) ([]Copied, error) {
 	files, err := os.ReadDir(folder)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -27,7 +25,7 @@ func importLogs(ctx context.Context, t pgx.Tx, folder string) ([]Copied, error) 
 		}
 	}
 	pathOf := func(name string) string { return filepath.Join(folder, name+".jsonl") }
-	logs, err := copyChecked(ctx, t, "logs", []string{"name", "size", "modified", "torn"}, func(yield func([]any, error) bool) {
+	logs, err := copyChecked(ctx, to, "logs", []string{"name", "size", "modified", "torn"}, func(yield func([]any, error) bool) {
 		for _, name := range names {
 			if !yield(logRow(name, pathOf(name))) {
 				return
@@ -37,7 +35,7 @@ func importLogs(ctx context.Context, t pgx.Tx, folder string) ([]Copied, error) 
 	if err != nil {
 		return nil, fmt.Errorf("the session logs could not be listed: %w", err)
 	}
-	lines, err := copyChecked(ctx, t, "log_lines", []string{"log", "start", "line"}, func(yield func([]any, error) bool) {
+	lines, err := copyChecked(ctx, to, "log_lines", []string{"log", "start", "line"}, func(yield func([]any, error) bool) {
 		for _, name := range names {
 			if !yieldLines(name, pathOf(name), yield) {
 				return
@@ -59,7 +57,7 @@ func logRow(name, path string) ([]any, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		torn, err = []byte{}, nil
 	}
-	return []any{escape(name), stat.Size(), stat.ModTime().UnixMicro(), torn}, err
+	return []any{name, stat.Size(), stat.ModTime().UnixMicro(), torn}, err
 }
 
 // yieldLines reports whether to go on.
@@ -73,9 +71,9 @@ func yieldLines(name, path string, yield func([]any, error) bool) bool {
 	for start := int64(0); ; {
 		line, err := lines.ReadBytes('\n')
 		if errors.Is(err, io.EOF) {
-			return len(line) == 0 || yield([]any{escape(name), start, line}, nil)
+			return len(line) == 0 || yield([]any{name, start, line}, nil)
 		}
-		if !yield([]any{escape(name), start, line}, err) {
+		if !yield([]any{name, start, line}, err) {
 			return false
 		}
 		start += int64(len(line))

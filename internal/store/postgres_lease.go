@@ -7,8 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
-
 	"github.com/parley/parley/internal/transport/outbound"
 )
 
@@ -24,7 +22,7 @@ var ErrLeaseLost = errors.New("this node's lease has ended")
 
 // A lease is the right to be the one node that works on a database.
 type lease struct {
-	pool  *pgxpool.Pool
+	pool  pool
 	epoch int64
 	// held ends with the lease.
 	held    context.Context
@@ -39,22 +37,24 @@ type lease struct {
 // claimLease also notes the node, and moves the fence, for which it waits out the last holder's open transaction.
 const claimLease = `WITH
 	noted AS (INSERT INTO nodes VALUES ($1, $2, now()) ON CONFLICT (name) DO UPDATE SET version = $2, seen = now()),
-	taken AS (UPDATE lease SET holder = $1, epoch = epoch + 1, expires = now() + $4::interval WHERE expires < now() OR holder = $1 AND $3 RETURNING epoch),
+	taken AS (UPDATE lease SET holder = $1, epoch = epoch + 1, expires = now() + make_interval(secs => $4) WHERE expires < now() OR holder = $1 AND $3 RETURNING epoch),
 	fenced AS (UPDATE fence SET epoch = taken.epoch, commits = 0 FROM taken)
 	SELECT coalesce((SELECT epoch FROM taken), 0), holder FROM lease`
 
-func takeLease(ctx context.Context, pool *pgxpool.Pool, c Claim) (*lease, error) {
+func takeLease(ctx context.Context, own pool, claim Claim) (*lease, error) {
 	sent := time.Now()
 	asking, cancel := context.WithTimeout(ctx, leaseTime/2)
 	defer cancel()
-	l := &lease{pool: pool, lost: sync.OnceFunc(c.Lost), stopped: make(chan struct{})}
+	l := &lease{pool: own, lost: sync.OnceFunc(claim.Lost), stopped: make(chan struct{})}
 	var holder string
-	err := pool.QueryRow(asking, claimLease, escape(c.Node), c.Version, c.Reclaim, leaseTime).Scan(&l.epoch, &holder)
+	_, err := own.with(asking, func(c *conn) error {
+		return c.scan(asking, claimLease, []any{claim.Node, claim.Version, claim.Reclaim, leaseTime.Seconds()}, &l.epoch, &holder)
+	})
 	if err != nil {
 		return nil, busyIfAway(err)
 	}
 	if l.epoch == 0 {
-		return nil, &Busy{Holder: unescape(holder)}
+		return nil, &Busy{Holder: holder}
 	}
 	l.renewed.Store(&sent)
 	l.held, l.end = context.WithCancel(context.WithoutCancel(ctx))
@@ -77,16 +77,24 @@ func (l *lease) renew() error {
 	sent := time.Now()
 	ctx, cancel := context.WithTimeout(l.held, min(l.left(), 2*renewEvery))
 	defer cancel()
-	done, err := l.pool.Exec(ctx, `UPDATE lease SET expires = now() + $2::interval WHERE epoch = $1`, l.epoch, leaseTime)
+	changed, err := l.exec(ctx, `UPDATE lease SET expires = now() + make_interval(secs => $2) WHERE epoch = $1`, l.epoch, leaseTime.Seconds())
 	if err != nil {
 		return err
 	}
-	if done.RowsAffected() == 0 {
+	if changed == 0 {
 		return l.lose()
 	}
 	l.renewed.Store(&sent)
 	l.failure.Store(nil)
 	return nil
+}
+
+func (l *lease) exec(ctx context.Context, query string, args ...any) (changed int64, err error) {
+	_, err = l.pool.with(ctx, func(c *conn) error {
+		changed, err = c.exec(ctx, query, args...)
+		return err
+	})
+	return changed, err
 }
 
 // left goes by the wall clock too, since the other stands still while a machine sleeps.
@@ -118,7 +126,7 @@ func (l *lease) release() {
 	<-l.stopped
 	ctx, cancel := context.WithTimeout(context.Background(), renewEvery)
 	defer cancel()
-	_, _ = l.pool.Exec(ctx, `WITH gone AS (DELETE FROM nodes WHERE name = (SELECT holder FROM lease WHERE epoch = $1) OR seen < now() - interval '1 day')
+	_, _ = l.exec(ctx, `WITH gone AS (DELETE FROM nodes WHERE name = (SELECT holder FROM lease WHERE epoch = $1) OR seen < now() - interval '1 day')
 		UPDATE lease SET expires = '-infinity' WHERE epoch = $1`, l.epoch) // else it runs out
 }
 

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"embed"
 	"errors"
@@ -8,9 +9,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 //go:embed migrations/postgres/*.sql
@@ -24,44 +23,33 @@ const (
 
 // Postgres is a PostgreSQL database, which any number of nodes may name.
 type Postgres struct {
-	pool, leasePool *pgxpool.Pool
+	pool, leasePool pool
 }
 
 // NewPostgres returns a database that has yet to be called.
-func NewPostgres(ctx context.Context, url string) (*Postgres, error) {
-	config, err := pgxpool.ParseConfig(url)
+func NewPostgres(url string) (*Postgres, error) {
+	config, err := pgconn.ParseConfig(url)
 	if err != nil { // whose text may hold a part of the password
 		return nil, errors.New("PARLEY_DATABASE_URL cannot be read; write postgres://USER:PASSWORD@HOST:5432/DATABASE, with %XX for any of @ : / ? # % in the password")
 	}
-	if config.ConnConfig.ConnectTimeout == 0 {
-		config.ConnConfig.ConnectTimeout = connectTimeout
-	}
-	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false } // a lost connection is tried again
-	config.MaxConns = poolSize
-	forLease := config.Copy()
-	forLease.MaxConns = 1
-	p := &Postgres{}
-	p.pool, err = pgxpool.NewWithConfig(ctx, config)
-	if err != nil {
-		return nil, err
-	}
-	p.leasePool, err = pgxpool.NewWithConfig(ctx, forLease)
-	return p, err
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
+	config.RuntimeParams["client_encoding"] = "UTF8"
+	return &Postgres{newPool(config, poolSize), newPool(config, 1)}, nil
 }
 
 // Password is for the redactor.
-func (p *Postgres) Password() string { return p.pool.Config().ConnConfig.Password }
+func (p *Postgres) Password() string { return p.pool.config.Password }
 
 // String names the database, with no secret.
 func (p *Postgres) String() string {
-	c := p.pool.Config().ConnConfig
+	c := p.pool.config
 	return fmt.Sprintf("PostgreSQL at %s:%d/%s", c.Host, c.Port, c.Database)
 }
 
 // Close ends the connections. Close any [Store] first.
 func (p *Postgres) Close() error {
-	p.pool.Close()
-	p.leasePool.Close()
+	p.pool.close()
+	p.leasePool.close()
 	return nil
 }
 
@@ -131,47 +119,45 @@ func (p *Postgres) Open(ctx context.Context, c Claim, logger *slog.Logger) (*Sto
 }
 
 func (p *Postgres) upgrade(ctx context.Context) (installation string, err error) {
-	err = p.changeSchema(ctx, func(t pgx.Tx) error {
-		if err := upgradeSchema(ctx, t); err != nil {
+	err = p.changeSchema(ctx, func(c *conn) error {
+		if err := upgradeSchema(ctx, c); err != nil {
 			return err
 		}
-		if _, err := t.Exec(ctx, `INSERT INTO settings VALUES ('installation', $1) ON CONFLICT DO NOTHING`, newInstallation()); err != nil {
+		if _, err := c.exec(ctx, `INSERT INTO settings VALUES ('installation', $1) ON CONFLICT DO NOTHING`, newInstallation()); err != nil {
 			return err
 		}
-		return t.QueryRow(ctx, `SELECT value FROM settings WHERE key = 'installation'`).Scan(&installation)
+		return c.scan(ctx, `SELECT value FROM settings WHERE key = 'installation'`, nil, &installation)
 	})
 	return installation, err
 }
 
 // changeSchema runs a transaction beside which no other node changes the schema.
-func (p *Postgres) changeSchema(ctx context.Context, change func(pgx.Tx) error) error {
-	conn, err := p.pool.Acquire(ctx)
-	if err != nil {
-		return busyIfAway(err)
-	}
-	defer conn.Release()
-	err = pgx.BeginFunc(ctx, conn, func(t pgx.Tx) error {
-		if _, err := t.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext('parley ' || current_schema()))`); err != nil {
+func (p *Postgres) changeSchema(ctx context.Context, change func(*conn) error) error {
+	isLost, err := p.pool.with(ctx, func(c *conn) error {
+		if err := c.script(ctx, `BEGIN; SELECT pg_advisory_xact_lock(hashtext('parley ' || current_schema()))`); err != nil {
 			return err
 		}
-		return change(t)
+		if err := change(c); err != nil {
+			return err
+		}
+		return c.script(ctx, `COMMIT`)
 	})
-	if err != nil && conn.Conn().IsClosed() {
-		return &Busy{Away: err}
+	if isLost {
+		return busyIfAway(err)
 	}
 	return err
 }
 
-func upgradeSchema(ctx context.Context, t pgx.Tx) error {
+func upgradeSchema(ctx context.Context, c *conn) error {
 	var (
 		exists   bool
 		encoding string
 		version  int
 	)
-	err := t.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'schema_version'),
-		current_setting('server_encoding')`).Scan(&exists, &encoding)
+	err := c.scan(ctx, `SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'schema_version'),
+		current_setting('server_encoding')`, nil, &exists, &encoding)
 	if err == nil && exists {
-		err = t.QueryRow(ctx, `SELECT version FROM schema_version`).Scan(&version)
+		err = c.scan(ctx, `SELECT version FROM schema_version`, nil, &version)
 	}
 	if err != nil {
 		return err
@@ -183,7 +169,7 @@ func upgradeSchema(ctx context.Context, t pgx.Tx) error {
 	if err != nil || version == latest {
 		return err
 	}
-	if _, err := t.Exec(ctx, fmt.Sprintf(`%s UPDATE schema_version SET version = %d`, script, latest)); err != nil {
+	if err := c.script(ctx, fmt.Sprintf(`%s UPDATE schema_version SET version = %d`, script, latest)); err != nil {
 		return fmt.Errorf("the tables cannot be made: %w; Parley needs a database of its own, on PostgreSQL 15 or later, whose owner is its user", err)
 	}
 	return nil

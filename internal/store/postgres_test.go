@@ -13,7 +13,7 @@ import (
 )
 
 func tryPostgres(t *testing.T, url, node string) (*Store, error) {
-	database, err := NewPostgres(t.Context(), url)
+	database, err := NewPostgres(url)
 	if err != nil {
 		return nil, err
 	}

@@ -15,20 +15,15 @@ var (
 )
 
 // translate numbers a query's placeholders, and drops its hints to SQLite's planner.
-func (e *postgresEngine) translate(query string) string {
-	if known, ok := e.translated.Load(query); ok {
-		return known.(string)
-	}
+func translate(query string) string {
 	unnumbered := 0
-	translated := placeholder().ReplaceAllStringFunc(sqliteHint().ReplaceAllString(query, ""), func(found string) string {
+	return placeholder().ReplaceAllStringFunc(sqliteHint().ReplaceAllString(query, ""), func(found string) string {
 		if found != "?" {
 			return "$" + found[1:]
 		}
 		unnumbered++
 		return "$" + strconv.Itoa(unnumbered)
 	})
-	e.translated.Store(query, translated)
-	return translated
 }
 
 // PostgreSQL's text holds no zero byte and no broken UTF-8, and people send both. Each
@@ -63,27 +58,4 @@ func unescape(s string) string {
 		plain, _ := hex.DecodeString(found[len(escapeMark):]) // the pattern has checked it
 		return string(plain)
 	})
-}
-
-func escapeAll(args []any) []any {
-	escaped := make([]any, len(args))
-	for i, arg := range args {
-		escaped[i] = arg
-		if s, isText := arg.(string); isText {
-			escaped[i] = escape(s)
-		}
-	}
-	return escaped
-}
-
-type unescapingRows struct{ rows }
-
-func (r unescapingRows) Scan(fields ...any) error {
-	err := r.rows.Scan(fields...)
-	for _, field := range fields {
-		if s, isText := field.(*string); isText {
-			*s = unescape(*s)
-		}
-	}
-	return err
 }

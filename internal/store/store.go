@@ -160,19 +160,24 @@ func limitOf(n int) int {
 
 // all runs a query and scans each row into the fields that fields names.
 func all[T any](ctx context.Context, s *Store, fields func(*T) []any, query string, args ...any) (items []T, err error) {
-	err = s.engine.query(ctx, query, args, func(found rows) error {
-		items = []T{}
-		for found.Next() {
-			var item T
-			if err := found.Scan(fields(&item)...); err != nil {
-				return err
-			}
-			items = append(items, item)
-		}
-		return nil
+	err = s.engine.query(ctx, query, args, func(found rows) (err error) {
+		items, err = collect(found, fields)
+		return err
 	})
 	if err != nil {
 		return nil, err
+	}
+	return items, nil
+}
+
+func collect[T any](found rows, fields func(*T) []any) ([]T, error) {
+	items := []T{}
+	for found.Next() {
+		var item T
+		if err := found.Scan(fields(&item)...); err != nil {
+			return nil, err
+		}
+		items = append(items, item)
 	}
 	return items, nil
 }
