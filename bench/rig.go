@@ -196,7 +196,12 @@ func (r *rig) ownerToken() string {
 // caller returns a function that times one tool call at an MCP server.
 func caller(url, token string) func(tool, arguments string) time.Duration {
 	transport := &mcp.StreamableClientTransport{Endpoint: url, HTTPClient: &http.Client{Transport: bearer(token), Timeout: patience}}
-	session := must(mcp.NewClient(&mcp.Implementation{Name: "bench", Version: "1"}, nil).Connect(context.Background(), transport, nil))
+	client := mcp.NewClient(&mcp.Implementation{Name: "bench", Version: "1"}, nil)
+	session, err := client.Connect(context.Background(), transport, nil)
+	if err != nil { // the port may open just after the first poll
+		time.Sleep(time.Second)
+		session = must(client.Connect(context.Background(), transport, nil))
+	}
 	return func(tool, arguments string) time.Duration {
 		return timed(func() {
 			if must(session.CallTool(context.Background(), &mcp.CallToolParams{Name: tool, Arguments: json.RawMessage(arguments)})).IsError {
