@@ -191,7 +191,6 @@ func TestScheduleAsksItsMakerForConsent(t *testing.T) {
 	p.contains(p.run("forget", p.id(aMember)), "1 grants")
 }
 
-
 // jobsDue returns when the only job runs next, or the zero time if it is paused.
 func (w *world) jobsDue() time.Time {
 	var due sql.NullInt64
