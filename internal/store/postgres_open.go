@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/parley/parley/internal/base/text"
 )
 
 //go:embed migrations/postgres/*.sql
@@ -29,13 +31,16 @@ type Postgres struct {
 // NewPostgres returns a database that has yet to be called.
 func NewPostgres(url string) (*Postgres, error) {
 	config, err := pgconn.ParseConfig(url)
-	if err != nil { // whose text may hold a part of the password
+	if err != nil || cutShort().MatchString(url) { // the error may hold a part of the password
 		return nil, errors.New("PARLEY_DATABASE_URL cannot be read; write postgres://USER:PASSWORD@HOST:5432/DATABASE, with %XX for any of @ : / ? # % in the password")
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
 	config.RuntimeParams["client_encoding"] = "UTF8"
 	return &Postgres{newPool(config, poolSize), newPool(config, 1)}, nil
 }
+
+// cutShort matches a URL in whose password a mark would end the host's name, which is then a part of the password.
+var cutShort = text.Pattern(`^postgres(ql)?://[^/?#]*[/?#][^=]*@`)
 
 // Password is for the redactor.
 func (p *Postgres) Password() string { return p.pool.config.Password }

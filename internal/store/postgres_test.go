@@ -101,3 +101,15 @@ func TestPostgresHasEveryColumnAndImportEveryTable(t *testing.T) {
 			WHERE table_schema = current_schema() AND table_name = ? AND column_name NOT IN ('rowid', 'words') ORDER BY ordinal_position`, table))
 	}
 }
+
+func TestPostgresURLWithABarePasswordIsRefusedUnshown(t *testing.T) {
+	for _, password := range []string{"se@cr/et", "se@cr?et", "se@cr#et", "12/secret", "se%cret"} {
+		_, err := NewPostgres("postgres://parley:" + password + "@127.0.0.1:5432/parley")
+		if err == nil || !strings.Contains(err.Error(), "%XX") || strings.Contains(err.Error(), "cr") {
+			t.Errorf("%s: got %v", password, err)
+		}
+	}
+	database, err := NewPostgres("postgres://127.0.0.1/parley?user=a@b&password=se%40cr%2Fet")
+	must(t, err)
+	same[string](t, "se@cr/et")(database.Password(), nil)
+}
