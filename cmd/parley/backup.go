@@ -21,7 +21,7 @@ import (
 func (c *cli) backupCommand() *cobra.Command {
 	return c.reading("backup [FILE]", "Archive the data directory, even while the server runs; - is stdout", func(ctx context.Context, client *control.Client, args []string) error {
 		name := append(args, "parley-"+time.Now().Format("20060102-150405")+".tar.gz")[0]
-		if err := backup.Check(client.Dir); err != nil {
+		if err := backup.Check(client.Dir); err != nil && !c.onPostgres() {
 			return err
 		}
 		hint("Backing up %s...", client.Dir)
