@@ -55,7 +55,7 @@ func (w *world) smallIssuer() *smallIssuer {
 	s := &smallIssuer{key: key}
 	keys := &oidctest.Server{Algorithms: []string{"ES256"}, PublicKeys: []oidctest.PublicKey{{PublicKey: key.Public(), KeyID: "k", Algorithm: "ES256"}}}
 	var codes sync.Map
-	s.Server = httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+	s.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 		s.calls.Add(1)
 		switch r.URL.Path {
 		case "/auth":
@@ -78,7 +78,8 @@ func (w *world) smallIssuer() *smallIssuer {
 			keys.ServeHTTP(rw, r)
 		}
 	}))
-	keys.SetIssuer(s.URL)
+	keys.SetIssuer("http://" + s.Listener.Addr().String())
+	s.Start()
 	w.Cleanup(s.Close)
 	w.useIssuer(s.URL)
 	return s

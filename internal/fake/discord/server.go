@@ -118,8 +118,9 @@ func New(id string) *Server {
 		mux.HandleFunc(strings.Replace(route, " ", " /api/v10", 1), s.serve(route, handle))
 	}
 	mux.HandleFunc("/", s.serve("no route", func(Call) (any, *Fault) { return nil, &Fault{Status: 404, Message: "404: Not Found"} }))
-	s.http = httptest.NewServer(mux)
-	s.URL = s.http.URL + "/api"
+	s.http = httptest.NewUnstartedServer(mux)
+	s.URL = "http://" + s.http.Listener.Addr().String() + "/api"
+	s.http.Start()
 	return s
 }
 

@@ -72,8 +72,9 @@ func New(appID string, scopes []string) *Server {
 	mux.HandleFunc("POST /upload/{id}", s.serveUpload)
 	mux.HandleFunc("GET /files/{id}", s.serveDownload)
 	mux.HandleFunc("GET /signin", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<html>Sign in") })
-	s.http = httptest.NewServer(mux)
-	s.URL = s.http.URL + "/api"
+	s.http = httptest.NewUnstartedServer(mux)
+	s.URL = "http://" + s.http.Listener.Addr().String() + "/api"
+	s.http.Start()
 	return s
 }
 
