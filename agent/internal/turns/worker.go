@@ -55,7 +55,6 @@ func (q *Queue) run(c *conversation, e *Entry) {
 	if accepted {
 		outcome = e.Work.Run(ctx)
 	}
-	e.leaveDock()
 	e.YieldSlot()
 	if outcome == Interrupted {
 		e.lowerStake(0)
@@ -66,6 +65,7 @@ func (q *Queue) run(c *conversation, e *Entry) {
 	defer q.mu.Unlock()
 	c.running = nil
 	q.settleLocked(e, outcome)
+	e.leaveDock() // last, so that the next suspect finds this one settled
 }
 
 func (q *Queue) runAtOnce(e *Entry) {
