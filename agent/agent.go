@@ -15,6 +15,7 @@ import (
 	"github.com/parley/parley/agent/internal/prompt"
 	"github.com/parley/parley/agent/internal/turns"
 	"github.com/parley/parley/agent/model"
+	"github.com/parley/parley/internal/cluster"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/spending"
 	"github.com/parley/parley/internal/store"
@@ -77,6 +78,8 @@ type Options struct {
 
 	// The rest may be left out.
 
+	// Node shares the work with other nodes. It must not have been started.
+	Node *cluster.Node
 	// Meter keeps to the cost caps.
 	Meter *spending.Meter
 	// Commands join the built-in slash commands.
@@ -121,23 +124,26 @@ type Agent struct {
 	settings atomic.Pointer[Settings]
 	commands []Command
 
+	line   line
 	queue  *turns.Queue
 	desk   turns.Desk
 	syncer *turns.Syncer
 	models *generate.Service
 	frames prompt.Frames
 	files  promptFiles
-
-	messageRates, commandRates rates
 }
 
 // New returns an agent that knows what an earlier run left unfinished. That
 // work goes on at [Agent.Resume], or when its conversation gets a new message.
 func New(ctx context.Context, o Options, s Settings) (*Agent, error) {
 	o.Logger = cmp.Or(o.Logger, slog.Default())
-	unretired, err := o.Store.Unretired(ctx)
-	if err != nil {
-		return nil, err
+	var unretired []store.Inbound
+	if o.Node == nil { // among nodes, that work is dealt out
+		var err error
+		unretired, err = o.Store.Unretired(ctx)
+		if err != nil {
+			return nil, err
+		}
 	}
 	a := &Agent{options: o, queue: turns.NewQueue(o.Store, o.Logger), syncer: turns.StartSyncer(o.Logs, o.Store, o.Logger),
 		frames: prompt.NewFrames()}
@@ -145,7 +151,12 @@ func New(ctx context.Context, o Options, s Settings) (*Agent, error) {
 		Budgets: func() config.Budgets { return a.settings.Load().Budgets }})
 	a.commands = append(a.builtinCommands(), o.Commands...)
 	a.Configure(s)
+	a.line = &ownLine{agent: a, Chats: o.Chats}
+	if o.Node != nil {
+		a.line = newSharedLine(a)
+	}
 	a.restore(unretired)
+	a.queue.Restored()
 	o.Tools.Set("agent", a.tools()...)
 	return a, nil
 }
@@ -169,11 +180,11 @@ func (a *Agent) Resume() { a.queue.Resume() }
 
 // Exclusive runs do while no turn of the conversation can. It refuses if the
 // conversation has work.
-func (a *Agent) Exclusive(name string, do func() error) error { return a.queue.Exclusive(name, do) }
+func (a *Agent) Exclusive(name string, do func() error) error { return a.line.exclusive(name, do) }
 
 // Shutdown starts no more turns, lets the running ones finish until ctx ends,
-// and interrupts the rest. Whatever is unanswered goes on at the next start.
+// and interrupts the rest. Whatever is unanswered goes on at the next start, or on another node.
 func (a *Agent) Shutdown(ctx context.Context) {
-	a.queue.Shutdown(ctx)
+	a.line.shutdown(ctx)
 	a.syncer.Close()
 }

@@ -109,7 +109,7 @@ func (a *Agent) post(ctx context.Context, q *turns.Question, t *turn) error {
 			reply.Text = words.TaskAsks.In(c.Language, text.Code(text.Line(t.message.Text, 60)), q.ID) + "\n\n" + reply.Text
 		}
 		reply.Buttons = shown.Buttons(c.Language)
-		if err := a.options.Chats.Tell(ctx, c, reply); err != nil {
+		if err := a.line.Tell(ctx, c, reply); err != nil {
 			return fmt.Errorf("the question could not be sent: %w", err)
 		}
 		return nil
@@ -127,7 +127,7 @@ func (a *Agent) postToOwners(ctx context.Context, q *turns.Question, t *turn) er
 	var telling sync.WaitGroup
 	for i, owner := range owners {
 		reply := Reply{Key: newKey(), Text: shown.Markdown(c.Language), Buttons: shown.Buttons(c.Language), Language: c.Language}
-		tell := func() error { return a.options.Chats.Tell(ctx, owner, reply) }
+		tell := func() error { return a.line.Tell(ctx, owner, reply) }
 		telling.Go(func() { results[i] = a.desk.Show(q, turns.Place{Bot: owner.Bot, User: owner.User}, tell) })
 	}
 	telling.Wait()
@@ -143,7 +143,7 @@ func (a *Agent) postToOwners(ctx context.Context, q *turns.Question, t *turn) er
 
 // answerWith settles a claimed question with a plain message, unless it has ended or
 // was never shown. There is a reply where nothing else would be seen to happen.
-func (a *Agent) answerWith(q *turns.Question, m Message) (reply string, settled bool) {
+func (a *Agent) answerWith(ctx context.Context, q *turns.Question, m Message) (reply string, settled bool) {
 	if !a.desk.Seen(q, m.Caller) {
 		a.desk.Unclaim(q)
 		return "", false
@@ -155,7 +155,7 @@ func (a *Agent) answerWith(q *turns.Question, m Message) (reply string, settled 
 	if m.Caller.Conversation != q.Caller.Conversation || a.turnIn(logOf(q.Caller)).inBackground() {
 		reply = verdict(q, m.Caller, answer)
 	}
-	return reply, a.desk.Settle(q, answer)
+	return reply, a.line.settle(ctx, q, answer)
 }
 
 // verdict words how the caller answered a question.
@@ -171,7 +171,7 @@ func verdict(q *turns.Question, c toolcenter.Caller, answer toolcenter.Answer) s
 }
 
 // settleQuestion runs "/approve ID", "/deny ID" and "/answer ID TEXT".
-func (a *Agent) settleQuestion(c toolcenter.Caller, verb, args string) (string, error) {
+func (a *Agent) settleQuestion(ctx context.Context, c toolcenter.Caller, verb, args string) (string, error) {
 	id, said, _ := strings.Cut(args, " ")
 	open := a.desk.List()
 	i := slices.IndexFunc(open, func(q *turns.Question) bool { return strings.EqualFold(q.ID, id) })
@@ -183,7 +183,7 @@ func (a *Agent) settleQuestion(c toolcenter.Caller, verb, args string) (string, 
 		return "", refusal(c, words.NotYours)
 	}
 	answer := toolcenter.Answer{Agreed: verb != "deny", Text: q.OptionOr(said), By: c.Person}
-	if !a.desk.Settle(q, answer) {
+	if !a.line.settle(ctx, q, answer) {
 		return "", refusal(c, words.NoQuestion)
 	}
 	return verdict(q, c, answer), nil

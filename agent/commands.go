@@ -32,8 +32,8 @@ type Command struct {
 
 func (a *Agent) builtinCommands() []Command {
 	question := func(verb string, help words.Phrase) Command {
-		return Command{Name: verb, Help: help, Run: func(_ context.Context, c toolcenter.Caller, args string) (string, error) {
-			return a.settleQuestion(c, verb, args)
+		return Command{Name: verb, Help: help, Run: func(ctx context.Context, c toolcenter.Caller, args string) (string, error) {
+			return a.settleQuestion(ctx, c, verb, args)
 		}}
 	}
 	return []Command{
@@ -94,7 +94,7 @@ func (t *Ticket) answerAtOnce(ctx context.Context) turns.Outcome {
 			answer = Answer{Text: err.Error(), Status: Failed}
 		}
 	} else {
-		reply, settled := a.answerWith(t.answers, m)
+		reply, settled := a.answerWith(ctx, t.answers, m)
 		if !settled {
 			return turns.Requeue
 		}
@@ -177,23 +177,25 @@ func (a *Agent) help(_ context.Context, c toolcenter.Caller, _ string) (string, 
 
 // stop ends the conversation's current turn. A stop button adds "#" and the
 // PlatformID that it is for, so that a late press does not end the next turn.
-func (a *Agent) stop(_ context.Context, c toolcenter.Caller, args string) (string, error) {
+func (a *Agent) stop(ctx context.Context, c toolcenter.Caller, args string) (string, error) {
 	only, forOne := strings.CutPrefix(args, "#")
-	target, _ := a.queue.In(c.Conversation)
+	target, _, err := a.line.head(ctx, c.Conversation)
 	switch {
-	case target == nil && !forOne && a.stopInThreads(c):
-		return words.Stopped.In(c.Language), nil
-	case target == nil, forOne && ticketOf(target.Work).message.PlatformID != only:
+	case err != nil:
+		return "", err
+	case target == nil && !forOne:
+		return a.stopInThreads(ctx, c)
+	case target == nil, forOne && target.message.PlatformID != only:
 		return words.NothingToStop.In(c.Language), nil
-	case !mayStop(c, target):
+	case !mayStop(c, target.entry.Person):
 		return "", refusal(c, words.NotAllowed)
 	}
 	target.Stop()
 	return words.Stopped.In(c.Language), nil
 }
 
-func mayStop(c toolcenter.Caller, target *turns.Entry) bool {
-	return c.Role != toolcenter.Guest || target.Person == c.Person
+func mayStop(c toolcenter.Caller, sender string) bool {
+	return c.Role != toolcenter.Guest || sender == c.Person
 }
 
 func (t *turn) compactNow(ctx context.Context, _ string) (string, error) {

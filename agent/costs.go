@@ -86,7 +86,7 @@ func (t *turn) postCostWarning() {
 	}
 	reply := Reply{Key: newKey(), Text: warning, Language: c.Language}
 	if c.Group {
-		if t.agent.options.Chats.Tell(ctx, people.PrivateChat(c.Bot, c.User), reply) == nil {
+		if t.agent.line.Tell(ctx, people.PrivateChat(c.Bot, c.User), reply) == nil {
 			return
 		}
 		reply = t.message.reply("/cost", words.CapNearInGroup.In(c.Language))

@@ -42,6 +42,14 @@ func (f *Feed) Observe(e Event) {
 	}
 }
 
+func (f *Feed) take() []Event {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	events := f.pending
+	f.pending = nil
+	return events
+}
+
 // Events yields the events of the ticket's turn. The last is EventDone, unless ctx ends first.
 func (f *Feed) Events(ctx context.Context, t *Ticket) iter.Seq[Event] {
 	return func(yield func(Event) bool) {
@@ -57,11 +65,7 @@ func (f *Feed) Events(ctx context.Context, t *Ticket) iter.Seq[Event] {
 			case <-ctx.Done():
 				return
 			}
-			f.mu.Lock()
-			events := f.pending
-			f.pending = nil
-			f.mu.Unlock()
-			for _, e := range events {
+			for _, e := range f.take() {
 				if e.Kind != EventDone && !yield(e) {
 					return
 				}

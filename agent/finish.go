@@ -75,7 +75,9 @@ func (t *turn) finalText() string {
 // the disk is full, and reports false if a shutdown came first.
 func (a *Agent) finish(m Message, answer keptAnswer, lines []sessions.Entry, preview string, files ...store.Outbound) bool {
 	outcome := store.Outcome{Key: m.Key, Files: files}
-	if len(lines) > 0 {
+	if a.options.Node != nil { // whose log is in the database, where each line is on disk once written
+		outcome.Told = encode(answer.forSender(m))
+	} else if len(lines) > 0 {
 		outcome.Lines = encode(lines)
 	}
 	if m.KeepAnswer {
@@ -101,7 +103,7 @@ func (a *Agent) finish(m Message, answer keptAnswer, lines []sessions.Entry, pre
 		}
 	}
 	if outcome.Reply != nil {
-		a.options.Chats.Wake(m.Caller.Bot, m.Caller.Chat)
+		a.line.Wake(m.Caller.Bot, m.Caller.Chat)
 	}
 	if outcome.Lines != nil {
 		a.syncer.Add(a.queue.Running(), m.Key, logOf(m.Caller))

@@ -14,7 +14,7 @@ func (a *Agent) notify(m Message, notice string) {
 	if m.Caller.Bot != "" {
 		ctx, cancel := context.WithTimeout(a.queue.Starting(), 15*time.Second)
 		defer cancel()
-		if err := a.options.Chats.Tell(ctx, m.Caller, m.reply(newKey(), notice)); err != nil {
+		if err := a.line.Tell(ctx, m.Caller, m.reply(newKey(), notice)); err != nil {
 			a.options.Logger.Warn("a notice could not be sent", "turn", m.Key, "err", err)
 		}
 		return
@@ -42,6 +42,6 @@ func (a *Agent) Post(ctx context.Context, to toolcenter.Caller, r Reply) error {
 	if err := a.options.Store.Post(ctx, store.Outbound{Bot: to.Bot, Chat: to.Chat, Reply: encode(r)}); err != nil {
 		return err
 	}
-	a.options.Chats.Wake(to.Bot, to.Chat)
+	a.line.Wake(to.Bot, to.Chat)
 	return nil
 }

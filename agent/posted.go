@@ -37,13 +37,12 @@ func (a *Agent) Announce(ctx context.Context, m Message, later bool) error {
 	}
 	ctx = store.Along(ctx, replies)
 	if later {
-		h := m.header()
-		return a.options.Store.Accept(ctx, m.Key, store.Session{Name: m.Caller.Conversation, Channel: h.Channel, ID: h.ID, Owner: h.Owner}, encode(m))()
+		return a.line.keep(ctx, m)
 	}
 	if err := a.Submit(ctx, m, nil).Accepted(); err != nil {
 		return err
 	}
-	a.options.Chats.Wake(m.Caller.Bot, m.Caller.Chat)
+	a.line.Wake(m.Caller.Bot, m.Caller.Chat)
 	return nil
 }
 

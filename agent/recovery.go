@@ -33,13 +33,13 @@ func (a *Agent) restore(rows []store.Inbound) {
 		default:
 			t := a.newTicket(turn.message, false)
 			t.preview = row.Preview
+			a.line.adopt(t)
 			a.queue.Restore(t.entry, row.Crashes)
 		}
 	}
 	for name, turns := range unsynced {
 		a.queue.RepairFirst(name, func(ctx context.Context) { a.repairLog(ctx, name, turns) })
 	}
-	a.queue.Restored()
 }
 
 // repairLog appends to a log what a loss of power may have taken from it.

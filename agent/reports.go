@@ -35,7 +35,7 @@ func (a *Agent) glance(name string) (state sessions.State, tokens int) {
 	return state, tokens
 }
 
-func (a *Agent) status(_ context.Context, c toolcenter.Caller, _ string) (string, error) {
+func (a *Agent) status(ctx context.Context, c toolcenter.Caller, _ string) (string, error) {
 	settings := a.settings.Load()
 	state, tokens := a.glance(c.Conversation)
 	name, assistant, err := settings.assistantFor(Message{Caller: c}, state)
@@ -46,7 +46,10 @@ func (a *Agent) status(_ context.Context, c toolcenter.Caller, _ string) (string
 	if err := cmp.Or(settings.checkAssistant(c, name), settings.checkModel(c, first.Name)); err != nil {
 		return "", err
 	}
-	current, waiting := a.queue.In(c.Conversation)
+	current, waiting, err := a.line.head(ctx, c.Conversation)
+	if err != nil {
+		return "", err
+	}
 	running := 0
 	if current != nil {
 		running = 1

@@ -12,6 +12,14 @@ type keptAnswer struct {
 	Files []string `json:"files,omitempty"`
 }
 
+// forSender leaves out the text of a chat's answer, which goes by the outbox.
+func (k keptAnswer) forSender(m Message) keptAnswer {
+	if m.inChat() {
+		k.Text = ""
+	}
+	return k
+}
+
 // Files waits for the answer, and returns the workspace paths of the files that
 // came with it. A chat has had its own already.
 func (t *Ticket) Files() []string {

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/parley/parley/agent/internal/turns"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/toolcenter"
@@ -16,17 +15,21 @@ import (
 const shownID = 6
 
 // tasks runs "/tasks" and "/tasks stop ID", where the id may be "all".
-func (a *Agent) tasks(_ context.Context, c toolcenter.Caller, args string) (string, error) {
+func (a *Agent) tasks(ctx context.Context, c toolcenter.Caller, args string) (string, error) {
 	fields := strings.Fields(strings.ToLower(args))
 	stops := len(fields) == 2 && fields[0] == "stop"
+	tasks, err := a.line.tasks(ctx)
+	if err != nil {
+		return "", err
+	}
 	var lines []string
-	for _, entry := range a.queue.Tasks() {
-		m := &ticketOf(entry.Work).message
+	for _, task := range tasks {
+		m := &task.message
 		if !maySeeTask(c, m.Caller) || stops && fields[1] != "all" && !isTaskID(fields[1], m.Task.ID) {
 			continue
 		}
 		if stops {
-			entry.Stop()
+			task.Stop()
 		}
 		age := time.Since(m.Task.Began).Round(time.Second)
 		lines = append(lines, fmt.Sprintf("- %s, %s: %s", text.Code(m.Task.ID[:shownID]), age, text.Code(text.Line(m.Text, 100))))
@@ -53,24 +56,33 @@ func maySeeTask(c, began toolcenter.Caller) bool {
 
 // StopTasks stops the tasks of the callers that match, and waits for their end.
 func (a *Agent) StopTasks(ctx context.Context, match func(toolcenter.Caller) bool) error {
-	for _, entry := range a.stopTasks(func(m *Message) bool { return match(m.Caller) }) {
+	keys, err := a.stopTasks(ctx, func(m *Message) bool { return match(m.Caller) })
+	for _, key := range keys {
+		task, err := a.line.find(ctx, key)
+		if err != nil {
+			return err
+		}
+		if task == nil {
+			continue
+		}
 		select {
-		case <-entry.Done():
+		case <-task.Done():
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
 	}
-	return nil
+	return err
 }
 
-func (a *Agent) stopTasks(match func(*Message) bool) (stopped []*turns.Entry) {
-	for _, entry := range a.queue.Tasks() {
-		if match(&ticketOf(entry.Work).message) {
-			entry.Stop()
-			stopped = append(stopped, entry)
+func (a *Agent) stopTasks(ctx context.Context, match func(*Message) bool) (keys []string, err error) {
+	tasks, err := a.line.tasks(ctx)
+	for _, task := range tasks {
+		if match(&task.message) {
+			task.Stop()
+			keys = append(keys, task.entry.Key)
 		}
 	}
-	return stopped
+	return keys, err
 }
 
 // inBackground reports whether a turn, which may be nil, is a task that nobody waits for.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/sessions"
@@ -70,16 +71,18 @@ func (t *turn) groupPosts(ctx context.Context, m Message) (posts []store.GroupLi
 }
 
 // stopInThreads ends the speaker's own turns in the threads of the group where they
-// write, since a mention there is answered in one. It reports whether there were any.
-func (a *Agent) stopInThreads(c toolcenter.Caller) (stopped bool) {
+// write, since a mention there is answered in one.
+func (a *Agent) stopInThreads(ctx context.Context, c toolcenter.Caller) (string, error) {
+	outcome := words.NothingToStop
 	if !c.Group || c.Topic != "" || !config.PlatformOf(c.Bot).TopicsShare {
-		return false
+		return outcome.In(c.Language), nil
 	}
-	for _, e := range a.queue.AllCurrent() {
-		if by := ticketOf(e.Work).message.Caller; !e.Task && e.Person == c.Person && by.Bot == c.Bot && by.Chat == c.Chat {
-			e.Stop()
-			stopped = true
+	heads, err := a.line.heads(ctx)
+	for _, t := range heads {
+		if by := t.message.Caller; !t.entry.Task && t.entry.Person == c.Person && by.Bot == c.Bot && by.Chat == c.Chat {
+			t.Stop()
+			outcome = words.Stopped
 		}
 	}
-	return stopped
+	return outcome.In(c.Language), err
 }

@@ -35,9 +35,29 @@ type Ticket struct {
 
 func (a *Agent) newTicket(m Message, atOnce bool) *Ticket {
 	t := &Ticket{agent: a, message: m}
-	t.entry = a.queue.NewEntry(turns.Label{Key: m.Key, Conversation: logOf(m.Caller), Person: m.sender(), AtOnce: atOnce,
-		Steers: m.Steers, Task: m.Task != nil,
-		Bytes: ticketBytes + len(m.Text) + len(m.Quote), Batch: m.Batch, Completes: m.Completes, Edits: m.Edits}, work{t})
+	t.entry = a.queue.NewEntry(m.label(atOnce), work{t})
+	return t
+}
+
+func (m Message) label(atOnce bool) turns.Label {
+	return turns.Label{Key: m.Key, Conversation: logOf(m.Caller), Person: m.sender(), AtOnce: atOnce, Steers: m.Steers, Task: m.Task != nil,
+		Bytes: ticketBytes + len(m.Text) + len(m.Quote), Batch: m.Batch, Completes: m.Completes, Edits: m.Edits}
+}
+
+func (m Message) session() store.Session {
+	h := m.header()
+	return store.Session{Name: logOf(m.Caller), Channel: h.Channel, ID: h.ID, Owner: h.Owner}
+}
+
+// arrived returns the ticket of a new message. A command that needs no turn, and the answer to a question, go around the queue.
+func (a *Agent) arrived(m Message) *Ticket {
+	command, _, isCommand := a.commandIn(m)
+	var answers *turns.Question
+	if !isCommand && m.couldAnswer() {
+		answers = a.desk.Claim(m.Caller, m.Text)
+	}
+	t := a.newTicket(m, command.Run != nil || answers != nil)
+	t.answers = answers
 	return t
 }
 
@@ -53,29 +73,9 @@ func (a *Agent) Submit(ctx context.Context, m Message, observe func(Event)) *Tic
 	if m.Task == nil {
 		m.Caller.Task = "" // what a task sets going happens in its parent's conversation
 	}
-	command, _, isCommand := a.commandIn(m)
+	_, _, isCommand := a.commandIn(m)
 	m.Steers = m.Steers && !isCommand && !m.Backlog
-	stored := encode(m)
-	var answers *turns.Question
-	if !isCommand && m.couldAnswer() {
-		answers = a.desk.Claim(m.Caller, m.Text)
-	}
-	t := a.newTicket(m, command.Run != nil || answers != nil)
-	t.observe, t.answers = observe, answers
-
-	if !isCommand && m.isPlain() {
-		ctx, t.entry.Committing = store.Foresee(ctx)
-	}
-	queued := false
-	a.queue.Submit(t.entry, t.admit, func() (wait func() error) {
-		queued = true
-		h := m.header()
-		return a.options.Store.Accept(ctx, m.Key, store.Session{Name: logOf(m.Caller), Channel: h.Channel, ID: h.ID, Owner: h.Owner}, stored)
-	})
-	if !queued {
-		a.desk.Unclaim(answers)
-	}
-	return t
+	return a.line.submit(ctx, m, observe)
 }
 
 // isPlain reports whether a message's turn starts with a model call and nothing
@@ -94,8 +94,8 @@ func newKey() string { return strings.ToLower(rand.Text()) }
 // Follow returns the ticket of a message that was submitted with KeepAnswer,
 // running or finished, or nil if the key is unknown.
 func (a *Agent) Follow(ctx context.Context, key string) (*Ticket, error) {
-	if e := a.queue.Find(key); e != nil && e.Accepted() == nil {
-		return ticketOf(e.Work), nil
+	if t, err := a.line.find(ctx, key); t != nil || err != nil {
+		return t, err
 	}
 	stored, err := a.options.Store.Answer(ctx, key)
 	if errors.Is(err, store.ErrNotFound) {
@@ -140,4 +140,4 @@ func (t *Ticket) Answer() Answer {
 func (t *Ticket) SessionID() string { return t.message.SessionID }
 
 // Stop ends the message's turn, or keeps it from starting.
-func (t *Ticket) Stop() { t.entry.Stop() }
+func (t *Ticket) Stop() { t.agent.line.stop(t) }

@@ -44,12 +44,13 @@ func (ticket *Ticket) runTurn(ctx context.Context) turns.Outcome {
 	t.generator = a.models.ForTurn(t.logger)
 	finishView := func() string { return "" }
 	if m.inChat() {
-		t.voice.observe, finishView = a.options.Chats.Watch(m, ticket.preview)
+		t.voice.observe, finishView = a.line.Watch(m, ticket.preview)
 	} else if m.Task != nil {
 		t.voice.observe = func(e Event) { a.tellParent(m, e) }
 	}
-	if watcher := a.options.Observe; watcher != nil && !m.inChat() {
-		t.voice.watcher = func(e Event) { watcher(m, e) }
+	flushEvents := func() {}
+	if !m.inChat() {
+		t.voice.watcher, flushEvents = a.line.show(m)
 	}
 	ticket.turn.Store(t)
 	defer ticket.turn.Store(nil)
@@ -60,6 +61,7 @@ func (ticket *Ticket) runTurn(ctx context.Context) turns.Outcome {
 		err = t.remarkOnCost(ctx)
 	}
 	preview := finishView()
+	flushEvents()
 	if ticket.Accepted() != nil {
 		t.closeLog()
 		return turns.NotAccepted

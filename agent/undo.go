@@ -174,7 +174,7 @@ func (t *turn) undoLine(x exchange) sessions.Entry {
 	}
 	said := words.AlreadyRan.In(t.caller.Language, toolNames(ran))
 	noted := "These calls of it had run, and were not reversed: " + strings.Join(calls, "; ")
-	stopped := t.agent.stopTasks(func(m *Message) bool { return m.Task.Parent == line.Undoes })
+	stopped, _ := t.agent.stopTasks(t.scope, func(m *Message) bool { return m.Task.Parent == line.Undoes }) // a store that fails takes no line either
 	if len(stopped) > 0 {
 		said += " " + words.ItsTasksStopped.In(t.caller.Language)
 		noted += ". Its running tasks were stopped."

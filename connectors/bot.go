@@ -29,6 +29,8 @@ type Bot struct {
 	overall  *rate.Limiter
 	calls    atomic.Int32 // in flight
 	off      bool         // guarded by hub.mu
+	// elsewhere means that another node runs it.
+	elsewhere bool
 }
 
 // Logger returns a logger that names the bot.

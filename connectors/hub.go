@@ -13,6 +13,7 @@ import (
 	"github.com/parley/parley/agent"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/store"
+	"github.com/parley/parley/internal/transport/outbound"
 	"github.com/parley/parley/toolcenter"
 	"github.com/parley/parley/toolcenter/workspace"
 )
@@ -47,8 +48,8 @@ type HubOptions struct {
 	GroupLines *store.Store
 	// Undelivered, if set, hears of each reply that its chat refuses for good. It must not block.
 	Undelivered func(key string, err error)
-	// MaySend, if set, is asked just before each call for a chat.
-	MaySend func() error
+	// MaySend, if set, is asked just before each call for a bot's chat.
+	MaySend func(bot string) error
 	// Delayed, if set, hears of each failed send that will be tried again.
 	Delayed func(bot string, err error)
 }
@@ -102,6 +103,36 @@ func (h *Hub) Spec(name string, settings any, chat config.Chat, platform Platfor
 		Begin: func(ctx context.Context) { h.attach(ctx, bot) },
 		Run:   func(ctx context.Context, health func(error)) error { return platform.Receive(ctx, bot, health) },
 	}
+}
+
+// SpecElsewhere is [Hub.Spec] for a bot that another node runs. This one only fetches files and asks who is in a group.
+func (h *Hub) SpecElsewhere(name string, settings any, chat config.Chat, platform Platform) Spec {
+	bot := &Bot{hub: h, name: name, config: chat, platform: platform, off: true, elsewhere: true}
+	begin := func(context.Context) {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.bots[name] = bot
+	}
+	return Spec{Name: name, Settings: settings, Begin: begin}
+}
+
+// AwaitSends waits a few seconds at most for a bot that has been stopped to end its sends, and to record them.
+func (h *Hub) AwaitSends(ctx context.Context, bot string) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	for outbound.Sleep(ctx, 20*time.Millisecond) && h.isDelivering(bot) {
+	}
+}
+
+func (h *Hub) isDelivering(bot string) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for key, l := range h.lanes {
+		if key.bot == bot && l.delivering {
+			return true
+		}
+	}
+	return false
 }
 
 // attach lets a bot send until ctx ends, and resumes its undelivered replies.

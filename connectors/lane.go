@@ -104,7 +104,7 @@ func (h *Hub) pass(ctx context.Context, l *lane, bot *Bot, p Post, prio priority
 		return err
 	}
 	if maySend := h.options.MaySend; maySend != nil {
-		if err := maySend(); err != nil {
+		if err := maySend(bot.name); err != nil {
 			return &SendError{Err: err}
 		}
 	}

@@ -16,9 +16,12 @@ type Roster interface {
 
 // InChat asks the caller's platform whether they are still in their group.
 func (h *Hub) InChat(ctx context.Context, c toolcenter.Caller) (bool, error) {
-	bot, err := h.bot(c.Bot)
-	if err != nil {
-		return false, err
+	h.mu.Lock()
+	bot := h.bots[c.Bot]
+	isOn := bot != nil && (!bot.off || bot.elsewhere)
+	h.mu.Unlock()
+	if !isOn {
+		return false, errBotOff
 	}
 	roster, ok := bot.platform.(Roster)
 	if !ok {

@@ -28,7 +28,7 @@ type Spec struct {
 	Begin func(ctx context.Context)
 	// Run works until ctx ends, and is run again with backoff if it fails. It
 	// calls health with nil when it is up, and with the cause when it is down
-	// but mending itself.
+	// but mending itself. It is nil for a connector that another node runs.
 	Run func(ctx context.Context, health func(error)) error
 }
 
@@ -37,6 +37,8 @@ const (
 	Starting = "starting"
 	Running  = "running"
 	Failing  = "failing"
+	// Elsewhere means that another node runs it.
+	Elsewhere = "elsewhere"
 )
 
 // A Status is a connector's state, and its last error even if it has recovered.
@@ -67,6 +69,10 @@ type supervised struct {
 	done   chan struct{}
 }
 
+func (s Spec) isSame(other Spec) bool {
+	return s.Name == other.Name && (s.Run == nil) == (other.Run == nil) && reflect.DeepEqual(s.Settings, other.Settings)
+}
+
 func (c *supervised) ended() bool {
 	select {
 	case <-c.done:
@@ -95,11 +101,13 @@ func (s *Supervisor) Apply(specs ...Spec) {
 	defer s.mu.Unlock()
 	stopping := slices.DeleteFunc(slices.Clone(s.stopping), (*supervised).ended)
 	for name, c := range s.running {
-		if !slices.ContainsFunc(specs, func(spec Spec) bool { return spec.Name == name && reflect.DeepEqual(spec.Settings, c.Settings) }) {
+		if !slices.ContainsFunc(specs, c.isSame) {
 			c.stop()
 			delete(s.running, name)
-			stopping = append(stopping, c)
-			s.logger.Info("connector stopped", "connector", name)
+			if c.Run != nil {
+				stopping = append(stopping, c)
+				s.logger.Info("connector stopped", "connector", name)
+			}
 		}
 	}
 	s.stopping = stopping
@@ -113,6 +121,10 @@ func (s *Supervisor) Apply(specs ...Spec) {
 		s.running[spec.Name] = c
 		if spec.Begin != nil {
 			spec.Begin(ctx)
+		}
+		if spec.Run == nil {
+			c.status.State = Elsewhere
+			continue
 		}
 		s.all.Go(func() { s.supervise(ctx, c, stopping) })
 	}

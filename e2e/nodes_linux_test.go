@@ -1,217 +1,252 @@
 package e2e
 
 import (
-	"flag"
 	"fmt"
-	"math/rand/v2"
+	"io"
+	"net"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
+	"sync"
+	"sync/atomic"
 	"testing"
-	"time"
 
-	"github.com/parley/parley/internal/store/storetest"
+	modeltest "github.com/parley/parley/internal/fake/model"
 )
 
-var nodeFaults = flag.Int("faults", 3, "how often TestNodesUnderRandomFaults kills, freezes or cuts off a node")
+const writeNote = `write_file {"path":"note.txt","content":"x"}`
 
-// newCluster returns a world on PostgreSQL, or skips the test.
-func newCluster(t *testing.T) *world {
-	if !storetest.HasPostgres() {
-		t.Skip("PARLEY_TEST_DATABASE_URL names no PostgreSQL database")
+func TestNodesAreListedAndTakeCommands(t *testing.T) {
+	w := newCluster(t)
+	w.telegram.Open(tgMember)
+	a, b := w.twoNodes()
+	for _, node := range []*world{a, b, w.newNode("idle")} {
+		equal(w, "the answer", node.run("ask", "hi"), "echo: hi")
+		node.run("send", "--to", "telegram:2", "from "+filepath.Base(node.dir))
+		a.telegramChat(tgMember).await("from " + filepath.Base(node.dir))
 	}
-	w := newWorld(t)
-	w.env = append(w.env, "PARLEY_WORKSPACES="+filepath.Join(w.home, "shared"), "PARLEY_SECRET_KEY=the-same-on-every-node")
-	return w
+	w.contains(b.run("status"), a.dir+" (", "feishu:cli_test, scheduler, telegram:4242", b.dir+" (", "elsewhere")
+	w.contains(b.operatorVisit().get(200, "/"), a.dir, "scheduler, telegram:4242")
+	equal(w, "the readiness of a node with no bot", b.probe("/readyz"), 200)
+	w.contains(b.run("doctor"), "PostgreSQL, with 2 nodes")
+	w.contains(b.fails("backup", "-"), "pg_dump")
+	w.contains(b.fails("send", "--to", "telegram:1", "hello"), "cannot be written to")
+	w.contains(b.run("sessions", "list"), memberConversation)
 }
 
-// newNode returns another Parley with the same database and config, and a data directory and console port of its own.
-func (w *world) newNode(name string) *world {
-	n := &world{T: w.T, home: w.home, dir: filepath.Join(w.home, name), env: w.env, database: w.database,
-		model: w.model, telegram: w.telegram, feishu: w.feishu, webPort: freePort(), mcpPort: w.mcpPort, askPort: w.askPort}
-	n.write("config/connectors.json", strings.Replace(toJSON(w.connectors), fmt.Sprint(`"port":`, w.webPort), fmt.Sprint(`"port":`, n.webPort), 1))
-	n.write("config/agent.json", w.agent)
-	if servers := w.read("config/mcp.json"); servers != "" {
-		n.write("config/mcp.json", servers)
-	}
-	w.Cleanup(func() {
-		n.kill()
-		n.checkAftermath()
-		if w.Failed() {
-			w.Logf("the log of %s:\n%s", name, n.log.String())
+func TestNodesShowSteerAndStopATurnThatRunsElsewhere(t *testing.T) {
+	w := newCluster(t)
+	w.set("feishu", obj{"streaming": true})
+	release := w.hold()
+	a, b := w.twoNodes()
+	a.occupy()
+
+	c := a.feishuChat(fsMember)
+	c.say("slow words")
+	b.awaitTurnOf("feishu__cli_test.oc_p2p_" + fsMember)
+	w.eventually("a preview", func() bool { return len(w.feishu.Messages("oc_p2p_"+fsMember)) > 0 })
+	c.say("/stop")
+	c.await("Stopped")
+	equal(w, "messages, with the preview replaced", len(w.feishu.Messages("oc_p2p_"+fsMember)), 1)
+
+	gate := make(chan struct{})
+	w.model.Script(func(r modeltest.Request) modeltest.Reply {
+		if strings.Contains(string(r.Body), "make it blue") {
+			return modeltest.Reply{Text: "blue it is"}
 		}
+		return modeltest.Reply{Hold: gate, Calls: []modeltest.Call{{Name: "list_files", Arguments: "{}"}}}
 	})
-	return n
+	before := len(w.model.Requests())
+	tg := a.telegramChat(tgMember)
+	tg.say("paint it")
+	b.awaitTurnOf(memberConversation)
+	w.awaitRequests(before + 1)
+	tg.say("make it blue")
+	w.contains(tg.ask("/status"), "waiting: 1")
+	close(gate)
+	tg.await("blue it is")
+	w.contains(w.read(memberLog), `"subtype":"joined"`)
+	release()
 }
 
-// standBy starts a node while another is at work.
-func (w *world) standBy() *world {
-	w.Helper()
-	before := strings.Count(w.log.String(), "standing by")
-	w.spawn()
-	w.eventually("the node to stand by", func() bool { return strings.Count(w.log.String(), "standing by") > before })
-	return w
-}
-
-// probe returns the status of a path of the console, or 0 if nothing answers.
-func (w *world) probe(path string) int {
-	req, err := http.NewRequestWithContext(w.Context(), http.MethodGet, fmt.Sprintf("http://127.0.0.1:%d%s", w.webPort, path), nil)
-	w.must(err)
-	req.Close = true
-	resp, err := (&http.Client{Timeout: time.Second}).Do(req)
-	if err != nil {
-		return 0
+func TestNodesTakeAnswersToEachOthersQuestions(t *testing.T) {
+	w := newCluster(t)
+	w.write("config/tools.json", obj{"policy": []obj{{"tools": "write_file", "decision": "approve"}}})
+	defer w.hold()()
+	a, b := w.twoNodes()
+	a.occupy()
+	w.telegram.Open(tgOwner)
+	member, owner := a.telegramChat(tgMember), a.telegramChat(tgOwner)
+	c := w.newNode("c")
+	ways := []func(id string){
+		func(string) { owner.say("yes") },
+		func(id string) { owner.say("/approve " + id) },
+		func(id string) { a.run("approvals", "approve", id) },
+		func(id string) {
+			v := c.join().operatorVisit()
+			v.watch(id)
+			v.post(204, "/chat/command", "command", "/approve "+id)
+		},
 	}
-	defer resp.Body.Close()
-	return resp.StatusCode
+	for i, approve := range ways {
+		asked := len(owner.heard())
+		member.say(writeNote)
+		b.awaitTurnOf(memberConversation)
+		var id string
+		w.eventually("the owner to be asked", func() bool {
+			for _, m := range w.telegram.Messages(tgOwner)[asked:] {
+				if len(m.Buttons) > 0 {
+					id = strings.TrimPrefix(m.Buttons[0].Data, "/approve ")
+				}
+			}
+			return id != ""
+		})
+		approve(id)
+		w.eventually(fmt.Sprint("answer ", i), func() bool { return strings.Count(strings.Join(member.heard(), "|"), "got: Wrote") == i+1 })
+	}
 }
 
-func (w *world) awaitProbe(path string, status int) {
-	w.Helper()
-	w.eventually(fmt.Sprint(path, " to give ", status), func() bool { return w.probe(path) == status })
-}
-
-func (w *world) signal(s syscall.Signal) { w.must(w.process.Process.Signal(s)) }
-
-func TestNodesHandOverWithAllTheirState(t *testing.T) {
-	a := newCluster(t)
-	b := a.newNode("b")
-	a.start()
-	b.standBy()
-	b.awaitProbe("/healthz", 200)
-	equal(a, "the readiness of a node that stands by", b.probe("/readyz"), 503)
-	a.contains(b.fails("token", "list"), "stands by", a.dir)
-	a.contains(a.newNode("idle").fails("token", "list"), "is at work", a.dir)
-	a.contains(a.run("status"), a.dir+" (", "is at work", b.dir+" (", "stands by")
-	a.contains(a.run("doctor"), "PostgreSQL, with")
-	a.contains(a.fails("backup", "-"), "pg_dump")
-
+func TestNodesAQuestionOutlastsItsBotsNode(t *testing.T) {
+	w := newCluster(t)
+	w.write("config/tools.json", obj{"policy": []obj{{"tools": "write_file", "decision": "confirm"}}})
+	release := w.hold()
+	a, b := w.twoNodes()
+	a.occupy()
 	c := a.telegramChat(tgMember)
-	c.ask(`write_file {"path":"list.txt","content":"apples"}`)
-	token := a.token("agent", "member")
-	a.mainModel()["model"] = "chosen-meanwhile"
-	b.write("config/agent.json", a.agent)
+	c.ask(writeNote)
+	b.awaitTurnOf(memberConversation)
+	release()
 	a.stop()
-	b.awaitProbe("/readyz", 200)
-	equal(a, "the file", c.ask(`read_file {"path":"list.txt"}`), "got: apples")
-	a.contains(a.lastBody(), "Wrote 6 bytes", "chosen-meanwhile")
-	equal(a, "the token's answer", b.connect(b.askPort, token, stateless, nil).ask("hi"), "echo: hi")
-	a.standBy().stop()
+	w.eventually("the question to be asked again", func() bool {
+		heard := w.telegram.Messages(tgMember)
+		return len(heard) == 2 && len(heard[0].Buttons) == 0 && len(heard[1].Buttons) > 0
+	})
+	c.say("yes")
+	c.await("got: Wrote")
 }
 
-func TestNodesAFrozenOneWakesToNothing(t *testing.T) {
-	a := newCluster(t)
-	a.set("telegram", obj{"streaming": false})
-	release := a.hold()
-	b := a.newNode("b")
-	a.start()
-	b.standBy()
+func TestNodesShareTheConsole(t *testing.T) {
+	w := newCluster(t)
+	release := w.hold()
+	a, b := w.twoNodes()
+	v := a.visitor()
+	v.post(200, "/login", "token", b.token("mei", "member"))
+	v.post(204, "/chat/send", "text", "slow pears, ripe")
+	v.at(b).watch("echo: ")
+	v.at(b).post(204, "/chat/command", "command", "/stop")
+	v.watch("Stopped")
+	release()
+	v.post(204, "/chat/send", "text", "/usage")
+	v.at(b).watch("Your tokens today")
+
+	events := v.at(b).open(200, "GET", "/events?chat", "")
+	defer events.Body.Close()
+	a.run("token", "revoke", "mei")
+	v.at(b).get(401, "/chat")
+	_, err := io.ReadAll(events.Body)
+	w.must(err)
+}
+
+// inTurn serves a port that passes each request to the next of some ports.
+func (w *world) inTurn(ports ...int) int {
+	var requests atomic.Int64
+	proxy := httptest.NewServer(&httputil.ReverseProxy{FlushInterval: -1, Rewrite: func(r *httputil.ProxyRequest) {
+		r.Out.URL.Scheme = "http"
+		r.Out.URL.Host = fmt.Sprint("127.0.0.1:", ports[int(requests.Add(1))%len(ports)])
+	}, ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }})
+	w.Cleanup(proxy.Close)
+	return proxy.Listener.Addr().(*net.TCPAddr).Port
+}
+
+func TestNodesAnswerAskWithNoStickyRouting(t *testing.T) {
+	w := newCluster(t)
+	release := w.hold()
+	a, b := w.twoNodes()
+	port, token := w.inTurn(a.askPort, b.askPort), a.token("agent", "member")
+	for _, era := range []string{stateless, stateful} {
+		client := w.connect(port, token, era, nil)
+		for i := range 4 {
+			equal(w, "the answer", client.ask(fmt.Sprint(era, i)), fmt.Sprint("echo: ", era, i))
+		}
+	}
+	client := w.connect(port, token, stateless, nil)
+	for range 2 {
+		equal(w, "the status", client.askWith(obj{"message": "slow", "sessionId": "s", "requestId": "r", "waitSeconds": 0.1}).Status, "running")
+	}
+	w.contains(a.fails("sessions", "delete", "mcp-ask__s")+b.fails("sessions", "delete", "mcp-ask__s"), "in progress")
+	release()
+	for range 2 {
+		equal(w, "the answer", client.askWith(obj{"message": "", "requestId": "r"}).Text, "echo: slow")
+	}
+	equal(w, "model calls", len(w.model.Requests()), 9)
+	b.run("token", "revoke", "agent")
+	equal(w, "the revoked token works", a.tokenWorks(token), false)
+}
+
+func TestNodesKeepPeopleApartWhoChooseOneSessionID(t *testing.T) {
+	w := newCluster(t)
+	a, b := w.twoNodes()
+	clients := []mcpClient{a.asker("ana", "member"), b.asker("bo", "member")}
+	for round := range 10 {
+		var asking sync.WaitGroup
+		for i, client := range clients {
+			asking.Go(func() {
+				client.call("askWithSession", obj{"message": fmt.Sprint("secret", i), "sessionId": fmt.Sprint("s", round)})
+			})
+		}
+		asking.Wait()
+	}
+	equal(w, "model calls", len(w.model.Requests()), 20)
+	for _, r := range w.model.Requests() {
+		equal(w, "secrets in a request", strings.Count(string(r.Body), "secret0")+strings.Count(string(r.Body), "secret1"), 1)
+	}
+}
+
+func TestNodesKeepToLimitsTogether(t *testing.T) {
+	w := newCluster(t)
+	w.atADimeACall()
+	w.agent["budgets"] = obj{"tokens": obj{"hasty": obj{"messagesPerMinute": 3}, "thrifty": obj{"dailyCost": 0.15}}}
+	w.connectors["hooks"] = obj{"builds": obj{"secret": hookSecret, "to": "telegram:2", "perMinute": 1}}
+	a, b := w.twoNodes()
+	port := w.inTurn(a.askPort, b.askPort)
+	for name, allowed := range map[string]int{"hasty": 3, "thrifty": 2} {
+		client := w.connect(port, a.token(name, "member"), stateless, nil)
+		answered := 0
+		for i := range 6 {
+			said, _ := client.call("askWithSession", obj{"message": "hi", "sessionId": fmt.Sprint(name, i)})
+			answered += strings.Count(said, "echo: hi")
+			a.run("usage") // which commits what has been spent
+			b.run("usage")
+		}
+		equal(w, name+"'s answers", answered, allowed)
+	}
+	w.telegram.Open(tgMember)
+	w.contains(b.postHook("builds", "green"), "202")
+	w.contains(a.postHook("builds", "red"), "429")
+	a.telegramChat(tgMember).await("green")
+}
+
+func TestNodesShareLoginsServersAndSchedules(t *testing.T) {
+	w := newCluster(t)
+	toy := w.accountsToy()
+	w.writeServers(obj{"notion": toy.entry()})
+	b := w.newNode("b")
+	w.set("web", obj{"publicUrl": fmt.Sprint("http://127.0.0.1:", b.webPort)}) // so the callback reaches the other node
+	release := w.hold()
+	a := w.start()
+	b.join()
 	c := a.telegramChat(tgMember)
-	c.say(`write_file {"path":"slow.txt","content":"x"}`)
-	a.awaitRequests(2)
-	a.signal(syscall.SIGSTOP)
-	release() // its answer is there when it wakes
-	c.await("got: Wrote 1 bytes")
+	c.say(whoAmI)
+	w.contains(w.visitor().agreeAs("mei", w.awaitLink(tgMember, 1)), "your request is carrying on")
+	c.await(actsAs("mei"))
 
-	a.signal(syscall.SIGCONT)
-	a.awaitLog("standing by")
-	b.awaitProbe("/readyz", 200)
-	c.ask("next")
-	equal(a, "answers", strings.Join(c.heard(), "|"), "got: Wrote 1 bytes to slow.txt.|echo: next")
-	log := a.read(memberLog)
-	equal(a, "calls of the tool, and answers in the log", fmt.Sprint(strings.Count(log, `"tool_started"`), strings.Count(log, "got: Wrote")), "1 1")
-}
-
-func TestNodesAcknowledgeNothingWhileTheDatabaseIsAway(t *testing.T) {
-	w := newCluster(t)
-	database := w.database
-	cable := storetest.NewCable(t, database)
-	w.useDatabase(cable.URL)
-	w.database = database
-	w.start()
-	c := w.telegramChat(tgMember)
-	for _, awaitOutage := range []func(){func() { w.awaitProbe("/readyz", 503) }, func() { w.awaitLog("standing by") }} {
-		w.eventually("all to be acknowledged", func() bool { return w.telegram.Unconfirmed() == 0 })
-		before := len(c.heard())
-		cable.Pull()
-		c.say("meanwhile")
-		awaitOutage()
-		equal(w, "unacknowledged messages", w.telegram.Unconfirmed(), 1)
-		cable.Plug()
-		w.awaitProbe("/readyz", 200)
-		w.eventually("the answer", func() bool { return len(c.heard()) > before })
-		w.eventually("the outbox to empty", func() bool {
-			waiting, err := storetest.Query[int64](database, `SELECT seq FROM outbox`)
-			return err == nil && len(waiting) == 0
-		})
-	}
-	equal(w, "answers", strings.Join(c.heard(), "|"), "echo: meanwhile|echo: meanwhile")
-}
-
-func TestNodesUnderRandomFaults(t *testing.T) {
-	w := newCluster(t)
-	database := w.database
-	cable := storetest.NewCable(t, database)
-	w.useDatabase(cable.URL)
-	w.database = database
-	tr := newTraffic(w)
-	nodes := []*world{w.start(), w.newNode("b").standBy(), w.newNode("c").standBy()}
-	nodeAtWork := func() *world {
-		holder, err := storetest.Query[string](database, `SELECT holder FROM lease`)
-		w.must(err)
-		return nodes[slices.IndexFunc(nodes, func(n *world) bool { return strings.HasSuffix(holder[0], n.dir) })]
-	}
-	starts := func() (n int) {
-		for _, node := range nodes {
-			n += strings.Count(node.log.String(), "Next:")
-		}
-		return n
-	}
-	var takeovers []time.Duration
-	awaitTakeover := func(before int) {
-		began := time.Now()
-		w.eventually("another node to start", func() bool {
-			tr.flow(20 * time.Millisecond)
-			return starts() > before
-		})
-		takeovers = append(takeovers, time.Since(began).Round(100*time.Millisecond))
-	}
-	draws := rand.New(rand.NewPCG(*trafficSeed, 2))
-	for fault := range *nodeFaults {
-		tr.flow(time.Duration(draws.Int64N(int64(2 * time.Second))))
-		atWork := nodeAtWork()
-		before := starts()
-		switch fault % 3 {
-		case 0:
-			atWork.kill()
-			awaitTakeover(before)
-			atWork.standBy()
-		case 1:
-			atWork.signal(syscall.SIGSTOP)
-			awaitTakeover(before)
-			atWork.signal(syscall.SIGCONT)
-		case 2:
-			cable.LoseAnswers.Store(2)
-			tr.flow(100 * time.Millisecond)
-			cable.Pull()
-			tr.flow(time.Duration(draws.Int64N(int64(3 * time.Second))))
-			cable.Plug()
-			tr.flow(300 * time.Millisecond)
-		}
-	}
-	tr.awaitAnswers()
-	last := nodeAtWork()
-	for _, n := range nodes {
-		if n != last {
-			n.kill()
-		}
-	}
-	last.stop()
-	sum := tr.check()
-	slices.Sort(takeovers)
-	w.Logf("seed %d, %d faults: %+v; takeovers took %v", *trafficSeed, *nodeFaults, sum, takeovers)
-	equal(w, "jobs answered or set aside", sum.Answered+sum.SetAside, sum.Jobs)
-	equal(w, "tools ran", sum.Effects > 0, true)
+	a.occupy()
+	toy.locked(func() { toy.tokens["mei"] = tokenPair{"void", toy.tokens["mei"].refresh} })
+	w.contains(c.ask(whoAmI), actsAs("mei"))
+	c.ask(`schedule {"action":"add","at":"1s","reminder":"tea is ready"}`)
+	w.eventually("the reminder", func() bool { return slices.Contains(c.heard(), "tea is ready") })
+	release()
 }

@@ -42,6 +42,9 @@ type traffic struct {
 	rand    *rand.Rand
 	streams []*trafficStream
 	token   string
+	// askPorts are asked in turn, as behind a proxy.
+	askPorts []int
+	asked    atomic.Int64
 	// While stormy, the first try of some model steps fails, and the tool's server dies in some calls.
 	stormy atomic.Bool
 
@@ -85,7 +88,7 @@ func newTraffic(w *world) *traffic {
 	for _, platform := range []string{"telegram", "feishu"} {
 		w.set(platform, obj{"busy": "queue"}) // each job is counted by its own answer
 	}
-	tr := &traffic{world: w, rand: rand.New(rand.NewPCG(*trafficSeed, 0)), effects: map[int]int{}, failed: map[string]bool{}}
+	tr := &traffic{world: w, askPorts: []int{w.askPort}, rand: rand.New(rand.NewPCG(*trafficSeed, 0)), effects: map[int]int{}, failed: map[string]bool{}}
 	tally := httptest.NewServer(http.HandlerFunc(tr.count))
 	w.Cleanup(tally.Close)
 	self, err := os.Executable()
@@ -225,7 +228,8 @@ func (tr *traffic) askChat(session string) chat {
 
 // tryAsk returns an answer with no status if the call did not get through.
 func (tr *traffic) tryAsk(ctx context.Context, arguments obj) answer {
-	req, _ := http.NewRequestWithContext(ctx, http.MethodPost, mcpURL(tr.askPort), strings.NewReader(askBody(arguments)))
+	port := tr.askPorts[int(tr.asked.Add(1))%len(tr.askPorts)]
+	req, _ := http.NewRequestWithContext(ctx, http.MethodPost, mcpURL(port), strings.NewReader(askBody(arguments)))
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("Accept", "application/json, text/event-stream")
 	req.Close = true

@@ -65,7 +65,8 @@ func (s *Server) Serve(ctx context.Context, l net.Listener, settings config.MCPA
 		Description: "Read a session's messages: the newest page, oldest first."}, s.sessionHistory)
 	server.AddResourceTemplate(&mcp.ResourceTemplate{Name: "file", URITemplate: fileScheme + "{sessionId}/{path}",
 		Description: "A file that the assistant sent in one of your sessions."}, s.readFile)
-	endpoint := &mcphttp.Endpoint{Server: server, Listener: settings.Listener, People: s.options.People, Limits: s.options.Agent.Limits}
+	endpoint := &mcphttp.Endpoint{Server: server, Listener: settings.Listener, People: s.options.People, Limits: s.options.Agent.Limits,
+		OneOfSeveral: s.options.Store != nil && s.options.Store.OnPostgres()}
 	handler, closeSessions := endpoint.Handler()
 	defer closeSessions()
 	return listen.Serve(ctx, l, handler)

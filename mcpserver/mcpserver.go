@@ -43,6 +43,8 @@ type Options struct {
 	Limits func() config.Limits
 	// Prepare, if set, runs before a caller's tools are listed or called.
 	Prepare func(context.Context, toolcenter.Caller)
+	// OneOfSeveral means that other nodes answer at the same address.
+	OneOfSeveral bool
 }
 
 // A Server is the main MCP server. It outlives any one listener.
@@ -118,7 +120,8 @@ func (s *Server) Serve(ctx context.Context, l net.Listener, settings config.List
 			}
 		}
 	})
-	endpoint := &mcphttp.Endpoint{Server: server, Listener: settings, People: people{s.options.People, &s.loans}, Limits: s.options.Limits}
+	endpoint := &mcphttp.Endpoint{Server: server, Listener: settings, People: people{s.options.People, &s.loans}, Limits: s.options.Limits,
+		OneOfSeveral: s.options.OneOfSeveral}
 	handler, closeSessions := endpoint.Handler()
 	defer closeSessions()
 	return listen.Serve(ctx, l, handler)

@@ -52,7 +52,7 @@ func serve(ctx context.Context, o app.Options, withChat bool) (err error) {
 	o.Evicted = os.Getenv(evictedMark) != ""
 	o.Evict = func() { startOver(ctx) }
 	a, err := app.Open(ctx, o, 2*time.Second)                 // a short command may be holding the directory
-	if errors.Is(err, context.Canceled) && ctx.Err() != nil { // it was stopped while it stood by
+	if errors.Is(err, context.Canceled) && ctx.Err() != nil { // it was stopped while it waited for its database
 		return nil
 	}
 	if err != nil {

@@ -4,13 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/health"
+	"github.com/parley/parley/internal/store"
 )
 
 func (c *cli) statusCommand() *cobra.Command {
@@ -27,7 +30,7 @@ func (c *cli) statusCommand() *cobra.Command {
 		}
 		fmt.Printf("Model: %s\nTurns running: %d, messages waiting: %d\n", s.Model, s.Running, s.Waiting)
 		for _, node := range s.Nodes {
-			fmt.Printf("Node %s (%s) %s\n", node.Name, node.Version, map[bool]string{true: "is at work", false: "stands by"}[node.AtWork])
+			fmt.Println(describeNode(node))
 		}
 		for _, problem := range s.ConfigProblems {
 			fmt.Println("Not applied:", problem)
@@ -61,4 +64,13 @@ func printTroubles(troubles []health.Trouble) {
 	for _, t := range troubles {
 		fmt.Printf("Needs attention: %s\n  %s\n", harmless(t.Summary), t.Fix)
 	}
+}
+
+func describeNode(n store.Node) string {
+	holds := append([]string{text.Count(n.Conversations, "conversation")}, n.Holds...)
+	line := fmt.Sprintf("Node %s (%s) holds %s", n.Name, n.Version, strings.Join(holds, ", "))
+	if !n.Serving {
+		line += "; it takes no new work"
+	}
+	return line
 }

@@ -2,6 +2,7 @@ package platforms
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 	"strings"
 	"sync"
@@ -92,17 +93,20 @@ func (a *feishuApps) client(f config.Feishu) *feishuapi.Client {
 
 // countCall warns the owners when an app's calls of the month reach the set number.
 func (a *feishuApps) countCall(f config.Feishu) {
-	key := "calls/" + f.Name() + "/" + time.Now().UTC().Format("2006-01")
+	ctx, month := context.Background(), time.Now().UTC().Format("2006-01")
+	key := "calls/" + f.Name() + "/" + month
+	saved, _ := a.options.Store.Setting(ctx, key) // a count that cannot be read starts again
+	byAllNodes, _ := strconv.Atoi(saved)
 	a.mu.Lock()
-	if _, known := a.calls[key]; !known {
-		saved, _ := a.options.Store.Setting(context.Background(), key) // a count that cannot be read starts again
-		a.calls[key], _ = strconv.Atoi(saved)
-	}
-	a.calls[key]++
-	n := a.calls[key]
-	a.options.Store.NoteSetting(key, strconv.Itoa(n))
+	before := a.calls[key]
+	n := max(before, byAllNodes) + 1
+	a.calls[key] = n
 	a.mu.Unlock()
-	if n == f.MonthlyCallWarning {
+	a.options.Store.NoteCount(key)
+	if before >= f.MonthlyCallWarning || n < f.MonthlyCallWarning {
+		return
+	}
+	if first, _ := a.options.Store.ClaimCostWarning(ctx, fmt.Sprint(key, "/", f.MonthlyCallWarning), month); first {
 		a.options.Logger.Warn("a Feishu app is using up its monthly quota", "connector", f.Name(), "calls", n)
 		a.TellOwners(words.QuotaWarning.In(f.Language, f.AppID, n))
 	}

@@ -117,16 +117,15 @@ func (c *Console) send(r request) (templ.Component, error) {
 
 func (c *Console) submit(ctx context.Context, chat chat, m agent.Message) error {
 	isCommand := m.Edits == "" && c.options.Agent.IsCommand(m.Text)
-	c.changeLive(m, func(l *liveChat) { l.reply = "" })
+	c.showReply(m, "")
 	ticket := c.options.Agent.Submit(ctx, m, func(e agent.Event) {
-		if e.Kind != agent.EventDone {
-			return
+		switch {
+		case e.Kind != agent.EventDone:
+		case isCommand:
+			c.showReply(m, e.Text)
+		default:
+			c.announce(m.Caller.Person, chatTopic(chat.id))
 		}
-		c.changeLive(m, func(l *liveChat) {
-			if isCommand {
-				l.setReply(e.Text)
-			}
-		})
 	})
 	if err := ticket.Accepted(); err != nil {
 		return errors.New(agent.Explain(err, m.Caller.Language))

@@ -30,10 +30,13 @@ var (
 // personal starts the topics that only one person hears.
 func personal(person string) string { return "person/" + person + "/" }
 
-// announce tells a person's pages that something of theirs has changed.
+const announcements store.Kind[string] = "announcement"
+
+// announce tells a person's pages, on every node, that something of theirs has changed.
 func (c *Console) announce(person string, topics ...string) {
 	for _, topic := range topics {
 		c.options.Store.Notices().Post(personal(person) + topic)
+		c.options.Node.Send(announcements.To(store.Others, personal(person)+topic))
 	}
 }
 

@@ -43,7 +43,7 @@ func (c *Console) switchLanguage(w http.ResponseWriter, r *http.Request) {
 // terms has the Chinese for the fixed words that pages show as they are in English.
 var terms = map[string]string{
 	"owner": "管理员", "member": "成员", "guest": "访客", "none": "无", "blocked": "已屏蔽",
-	"off": "已关闭", "starting": "启动中", "running": "运行中", "failing": "故障", "paused": "已暂停",
+	"off": "已关闭", "starting": "启动中", "running": "运行中", "failing": "故障", "paused": "已暂停", "elsewhere": "在其他节点",
 	"connected": "已连接", "idle": "空闲", "failed": "失败", "disabled": "已停用", "invalid": "无效",
 	"ok": "成功", "error": "出错", "timeout": "超时", "stopped": "已停止", "panic": "崩溃", "unavailable": "不可用", "refused": "被拒绝", "not run": "未运行",
 	"allowed": "已允许", "approved": "已批准", "confirmed": "已确认", "denied": "已拒绝", "not asked": "未询问", "no failure": "无故障",

@@ -43,16 +43,42 @@ func (l liveChats) of(conversation string) liveChat {
 	return chat
 }
 
-// changeLive changes what is kept of a message's conversation, and tells its pages.
-func (c *Console) changeLive(m agent.Message, change func(*liveChat)) {
+// A chatRef names a conversation, and whose pages show it under which id.
+type chatRef struct{ Conversation, Person, ID string }
+
+func refOf(m agent.Message) chatRef {
+	return chatRef{m.Caller.Conversation, m.Caller.Person, m.SessionID}
+}
+
+// changeLive changes what this node keeps of a conversation, and tells its own pages.
+func (c *Console) changeLive(ref chatRef, change func(*liveChat)) {
 	c.live.mu.Lock()
-	chat, _ := c.live.chats.Get(m.Caller.Conversation)
-	chat.person = m.Caller.Person
-	chat.id = m.SessionID
+	chat, _ := c.live.chats.Get(ref.Conversation)
+	chat.person = ref.Person
+	chat.id = ref.ID
 	change(&chat)
-	c.live.chats.Add(m.Caller.Conversation, chat)
+	c.live.chats.Add(ref.Conversation, chat)
 	c.live.mu.Unlock()
-	c.announce(chat.person, chatTopic(chat.id))
+	c.options.Store.Notices().Post(personal(chat.person) + chatTopic(chat.id))
+}
+
+// A reply is the answer to a command, or empty once there is a newer message.
+type reply struct {
+	In   chatRef
+	Text string
+}
+
+const replies store.Kind[reply] = "console reply"
+
+// showReply has every node keep it, since the page may ask any.
+func (c *Console) showReply(m agent.Message, said string) {
+	r := reply{refOf(m), said}
+	c.keepReply(r)
+	c.options.Node.Send(replies.To(store.Others, r))
+}
+
+func (c *Console) keepReply(r reply) {
+	c.changeLive(r.In, func(l *liveChat) { l.setReply(r.Text) })
 }
 
 func chatTopic(id string) string { return "chat/" + id }
@@ -62,7 +88,7 @@ func (c *Console) Observe(m agent.Message, e agent.Event) {
 	if m.Caller.Channel != channel {
 		return
 	}
-	c.changeLive(m, func(chat *liveChat) {
+	c.changeLive(refOf(m), func(chat *liveChat) {
 		if m.Task == nil {
 			chat.observe(m, e)
 		}

@@ -16,6 +16,7 @@ import (
 
 type overview struct {
 	connectors       []connectorRow
+	nodes            []store.Node
 	problems         []string
 	troubles         []health.Trouble
 	running, waiting int
@@ -57,6 +58,7 @@ func (c *Console) overview(r request) (_ templ.Component, err error) {
 	for _, caution := range c.options.Admin.Config().Cautions() {
 		o.troubles = append(o.troubles, health.Trouble{Summary: caution})
 	}
+	o.nodes, _ = c.options.Store.Nodes(r.Context()) // a failure is among the troubles
 	o.days, err = c.dailyUsage(r.Context(), "")
 	if err == nil {
 		o.ownerCode, err = c.options.People.OwnerCode(r.Context())

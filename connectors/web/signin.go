@@ -3,7 +3,9 @@ package web
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -14,10 +16,14 @@ import (
 	"github.com/parley/parley/toolcenter"
 )
 
-// cookie is named for the port, since browsers share cookies between a host's ports.
+// cookie is named for the port, since browsers share cookies between a host's ports. Nodes, whose ports may differ, name it for their database.
 func (c *Console) cookie(value string, maxAge time.Duration) *http.Cookie {
 	settings := c.options.Admin.Config().Connectors.Web
-	return &http.Cookie{Name: "parley_" + strconv.Itoa(settings.Port), Value: value, Path: "/", MaxAge: int(maxAge.Seconds()),
+	name := strconv.Itoa(settings.Port)
+	if c.options.Node != nil {
+		name = fmt.Sprintf("%.4x", sha256.Sum256([]byte(c.options.Store.Installation())))
+	}
+	return &http.Cookie{Name: "parley_" + name, Value: value, Path: "/", MaxAge: int(maxAge.Seconds()),
 		HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: strings.HasPrefix(settings.PublicURL, "https:")}
 }
 

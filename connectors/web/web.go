@@ -19,6 +19,7 @@ import (
 	"github.com/parley/parley/agent"
 	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/connectors/platforms"
+	"github.com/parley/parley/internal/cluster"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/health"
 	"github.com/parley/parley/internal/history"
@@ -81,6 +82,8 @@ type Options struct {
 	OwnerMetrics http.Handler
 	// Hooks, if set, gets POST /hooks/{name}, and checks its own secrets.
 	Hooks http.Handler
+	// Node, if set, keeps the pages of all nodes live. It must not have been started.
+	Node *cluster.Node
 	// Troubles, if set, lists what is not getting done.
 	Troubles func(context.Context) []health.Trouble
 	// Withdraw, if set, runs each change that may take away access.
@@ -94,7 +97,12 @@ type Console struct {
 }
 
 // New returns a console that is not yet listening.
-func New(o Options) *Console { return &Console{options: o, live: newLiveChats()} }
+func New(o Options) *Console {
+	c := &Console{options: o, live: newLiveChats()}
+	cluster.On(o.Node, announcements, func(_ int64, topic string) { o.Store.Notices().Post(topic) })
+	cluster.On(o.Node, replies, func(_ int64, r reply) { c.keepReply(r) })
+	return c
+}
 
 // Serve answers on l until ctx ends.
 func (c *Console) Serve(ctx context.Context, l net.Listener, settings config.Web) error {
@@ -178,7 +186,7 @@ func (c *Console) ready(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "the database cannot be reached", http.StatusServiceUnavailable)
 		return
 	}
-	if slices.ContainsFunc(c.options.Admin.Connectors(), func(s connectors.Status) bool { return s.State != connectors.Running }) {
+	if slices.ContainsFunc(c.options.Admin.Connectors(), func(s connectors.Status) bool { return s.State == connectors.Starting || s.State == connectors.Failing }) {
 		http.Error(w, "a connector is not running; `parley status` says which", http.StatusServiceUnavailable)
 		return
 	}

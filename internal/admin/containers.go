@@ -10,11 +10,7 @@ import (
 	"github.com/parley/parley/internal/transport/outbound"
 )
 
-const (
-	// containersKey is set while there may be containers of ours.
-	containersKey = "containers"
-	sweepEvery    = 5 * time.Minute
-)
+const sweepEvery = 5 * time.Minute
 
 // A Sweeper removes the containers that nothing uses any more.
 type Sweeper struct {
@@ -30,9 +26,17 @@ func NewSweeper(s *store.Store, engine *container.Engine, logger *slog.Logger) *
 	return &Sweeper{Store: s, Engine: engine, Logger: logger, made: make(chan struct{}, 1)}
 }
 
+// key names the setting that is set while there may be containers of this node's.
+func (s *Sweeper) key() string {
+	if s.Store.OnPostgres() {
+		return "containers/" + s.Engine.Children.Installation
+	}
+	return "containers"
+}
+
 // Note makes sure that a sweep follows, in this run or the next.
 func (s *Sweeper) Note(ctx context.Context) {
-	if err := s.Store.SetSetting(ctx, containersKey, "yes"); err != nil {
+	if err := s.Store.SetSetting(ctx, s.key(), "yes"); err != nil {
 		s.Logger.Warn("a container could not be noted for the sweep", "err", err)
 	}
 	select {
@@ -43,7 +47,7 @@ func (s *Sweeper) Note(ctx context.Context) {
 
 // Run removes the containers that keeps does not claim, and sleeps while there are none to look after.
 func (s *Sweeper) Run(ctx context.Context, keeps func(label string) bool) error {
-	noted, err := s.Store.Setting(ctx, containersKey)
+	noted, err := s.Store.Setting(ctx, s.key())
 	for due := noted != ""; err == nil; due = outbound.Sleep(ctx, sweepEvery) {
 		var left int
 		var sweepErr error
@@ -55,11 +59,11 @@ func (s *Sweeper) Run(ctx context.Context, keeps func(label string) bool) error 
 		} else if left > 0 && ctx.Err() == nil {
 			continue
 		} else if due && ctx.Err() == nil && len(s.made) == 0 {
-			err = s.Store.SetSetting(ctx, containersKey, "")
+			err = s.Store.SetSetting(ctx, s.key(), "")
 		}
 		select {
 		case <-s.made:
-			s.Store.NoteSetting(containersKey, "yes")
+			s.Store.NoteSetting(s.key(), "yes")
 		case <-ctx.Done():
 			return nil
 		}

@@ -19,7 +19,7 @@ func (c checkup) checkNodes() {
 		}
 	}
 	if len(nodes) > 1 && len(unset) > 0 {
-		c.report(Check{"nodes", CheckWarn, "without " + strings.Join(unset, " and ") + ", the next node lacks this one's logins or files",
+		c.report(Check{"nodes", CheckWarn, "without " + strings.Join(unset, " and ") + ", the other nodes lack this one's logins or files",
 			"Give every node the same PARLEY_SECRET_KEY, and a folder that all mount as PARLEY_WORKSPACES."})
 	}
 }

@@ -35,7 +35,7 @@ func (a *App) openAdmin(monitor admin.Monitor) {
 		Servers: a.servers, Schedules: a.scheduler, Skills: a.skills, Workspaces: a.workspaces,
 		Redact: a.redactor.Redact, Logger: a.logger, Metrics: a.metrics, OwnerMetrics: http.HandlerFunc(a.metrics.ServeWithCosts),
 		FeishuCallback: a.platforms.Callback(config.FeishuPlatform),
-		Hooks:          a.poster, Troubles: monitor.Troubles, Withdraw: a.disk.Withdraw})
+		Hooks:          a.poster, Troubles: monitor.Troubles, Withdraw: a.disk.Withdraw, Node: a.node})
 	a.admin = admin.Operations{
 		Overview:  admin.Overview{Dir: a.options.Dir, Config: a.config, Monitor: monitor, Policy: a.policy(), Skills: a.skills, Knowledge: a.knowledge, Agent: a.agent, People: a.people},
 		SignIn:    admin.SignIn{Config: a.config, Serving: a.serving.Load, NewLink: a.console.Link, People: a.people, Stopped: a.ctx.Done()},

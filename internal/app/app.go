@@ -25,6 +25,7 @@ import (
 	"github.com/parley/parley/internal/admin/metrics"
 	"github.com/parley/parley/internal/base/durable"
 	"github.com/parley/parley/internal/base/secret"
+	"github.com/parley/parley/internal/cluster"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/embedding"
 	"github.com/parley/parley/internal/history"
@@ -71,6 +72,7 @@ type App struct {
 
 	// What is stored.
 	store      *store.Store
+	node       *cluster.Node // nil on SQLite
 	box        secret.Box
 	disk       admin.Disk
 	people     *people.People
@@ -196,10 +198,15 @@ func (a *App) openState(ctx context.Context) (err error) {
 	_ = reserve.Fill() // the doctor reports a disk that has no room for it
 	a.closers = append(a.closers, a.store.Close)
 	a.disk = admin.Disk{Dir: a.options.Dir, Workspaces: string(a.workspaces), Store: a.store, Reserve: reserve, Logger: a.logger}
+	a.node, err = cluster.New(ctx, a.store, a.logger)
+	if err != nil {
+		return err
+	}
 	a.people, err = people.Open(ctx, a.store)
 	if err != nil {
 		return err
 	}
+	a.people.ShareWith(a.node)
 	a.history, err = history.Open(ctx, a.path("sessions"), string(a.workspaces), a.store, a.people.Linked, a.logger)
 	if err != nil {
 		return err
@@ -219,11 +226,12 @@ func (a *App) serve() {
 	a.run("the container sweep", func(ctx context.Context) error { return a.sweeper.Run(ctx, a.servers.Keeps) })
 	a.run("tending the data directory", a.disk.Tend)
 	a.agent.Resume()
-	a.run("retention", a.admin.Retention.Run)
+	a.shareWork()
+	a.runForAll("retention", a.admin.Retention.Run)
 	admin.RecordConfig(a.ctx, a.store, a.config, config.Files...)
 	a.run("the scheduler", a.scheduler.Run)
 	a.run("the handbook's watcher", a.knowledge.Watch)
-	a.run("embedding", a.meaning.Run)
+	a.runForAll("embedding", a.meaning.Run)
 	a.background.Go(func() { a.platforms.Serve(a.ctx) })
 	a.checkSandbox()
 	a.background.Go(a.children.Reap)
@@ -248,9 +256,9 @@ func (a *App) Close(ctx context.Context) (err error) {
 		draining, cancel := context.WithTimeout(ctx, time.Duration(a.agent.Limits().DrainSeconds)*time.Second)
 		defer cancel()
 		defer context.AfterFunc(draining, a.mcp.Stop)()
-		a.hub.Drain()
-		a.supervisor.Apply(a.neededToDrain()...)
+		a.stopReceiving(ctx)
 		a.agent.Shutdown(draining)
+		a.node.Close()
 		a.supervisor.Apply()
 		a.hub.Close(ctx)
 		a.supervisor.Wait()

@@ -18,11 +18,12 @@ func (a *App) applyConnectors() {
 	if !a.serving.Load() {
 		return
 	}
+	a.takeFreeLeases()
 	c := a.config.Load().Connectors
 	var specs []connectors.Spec
 	for _, platform := range config.Platforms {
 		for _, bot := range platform.Bots(c) {
-			specs = append(specs, a.hub.Spec(bot.Name(), bot, bot.Shared(), a.platforms.Connect(bot), a.agent))
+			specs = append(specs, a.botSpec(bot))
 		}
 	}
 	if c.MCP.On() {
@@ -37,6 +38,13 @@ func (a *App) applyConnectors() {
 		}))
 	}
 	a.supervisor.Apply(specs...)
+}
+
+func (a *App) botSpec(bot config.Bot) connectors.Spec {
+	if a.node.Holds(bot.Name()) || bot.Shared().Problem != "" {
+		return a.hub.Spec(bot.Name(), bot, bot.Shared(), a.platforms.Connect(bot), a.agent)
+	}
+	return a.hub.SpecElsewhere(bot.Name(), bot, bot.Shared(), a.platforms.Connect(bot))
 }
 
 func listener[Settings any](name string, settings Settings, at config.Listener, serve func(context.Context, net.Listener) error) connectors.Spec {

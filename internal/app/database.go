@@ -22,8 +22,8 @@ import (
 	"github.com/parley/parley/internal/transport/outbound"
 )
 
-// standByEvery is how often a node that stands by asks for the lease.
-const standByEvery = time.Second
+// awaitEvery is how often a node that starts tries a database that is away.
+const awaitEvery = time.Second
 
 // DatabaseURL names the PostgreSQL database, or is empty for SQLite.
 func (o Options) DatabaseURL() string {
@@ -39,7 +39,7 @@ func (o Options) workspaces() (string, error) {
 	return filepath.Join(o.Dir, "workspaces"), nil
 }
 
-// openStore opens SQLite, or else PostgreSQL once this node has its lease. A server waits for that.
+// openStore opens SQLite, or joins the nodes on PostgreSQL. A server waits for a database that is away.
 func (a *App) openStore(ctx context.Context) (*store.Store, error) {
 	if a.options.DatabaseURL() == "" {
 		s, err := store.Open(ctx, a.path(admin.DatabaseName), a.logger)
@@ -61,8 +61,8 @@ func (a *App) openStore(ctx context.Context) (*store.Store, error) {
 	if !isBusy || a.options.brief {
 		return s, err
 	}
-	claim.Reclaim = false // by the next try, a holder of this name may be another machine's
-	s, err = a.standBy(ctx, busy, func() (*store.Store, error) { return database.Open(ctx, claim, a.logger) })
+	claim.Reclaim = false // by the next try, a node of this name may be another machine's
+	s, err = a.awaitDatabase(ctx, busy, func() (*store.Store, error) { return database.Open(ctx, claim, a.logger) })
 	if err != nil {
 		return nil, err
 	}
@@ -80,18 +80,18 @@ func (a *App) checkNothingToMigrate() error {
 }
 
 func (a *App) leaseLost() {
-	a.logger.Error("this node's lease has ended, so it stops as a crash would; its work goes on at whichever node is next")
+	a.logger.Error("this node's lease has ended, so it stops as a crash would; its work goes on at the other nodes")
 	if family := a.ownChildren.Load(); family != nil {
 		family.End()
 	}
 	a.options.Evict()
 }
 
-// standBy tries until it gets the store. Meanwhile commands are told why they cannot run, and probes that the node lives.
-func (a *App) standBy(ctx context.Context, busy *store.Busy, try func() (*store.Store, error)) (*store.Store, error) {
+// awaitDatabase tries until it gets the store. Meanwhile commands are told why they cannot run, and probes that the node lives.
+func (a *App) awaitDatabase(ctx context.Context, busy *store.Busy, try func() (*store.Store, error)) (*store.Store, error) {
 	var why atomic.Pointer[store.Busy]
 	why.Store(busy)
-	a.logger.Info("standing by", "why", busy)
+	a.logger.Info("waiting for the database", "why", busy)
 
 	serving, stop := context.WithCancel(ctx)
 	var servers sync.WaitGroup
@@ -105,33 +105,31 @@ func (a *App) standBy(ctx context.Context, busy *store.Busy, try func() (*store.
 	serve := func(l net.Listener, h http.Handler) {
 		servers.Go(func() { _ = listen.Serve(serving, l, h) }) // the work that follows reports a listener's faults
 	}
-	serve(socket, control.Refusing(func() string { return a.redactor.Redact("this node stands by: " + why.Load().Error()) }))
+	serve(socket, control.Refusing(func() string { return a.redactor.Redact(why.Load().Error()) }))
 	if web := a.config.Load().Connectors.Web; web.On() {
 		if l, err := listen.Bind(web.Addr()); err == nil {
-			serve(l, http.HandlerFunc(answerStandingBy))
+			serve(l, http.HandlerFunc(answerMeanwhile))
 		}
 	}
 
-	for outbound.Sleep(ctx, standByEvery) {
+	for outbound.Sleep(ctx, awaitEvery) {
 		s, err := try()
 		busy, isBusy := errors.AsType[*store.Busy](err)
 		if !isBusy {
 			return s, err
 		}
-		if before := why.Swap(busy); before.Holder != busy.Holder {
-			a.logger.Info("standing by", "why", busy)
-		}
+		why.Store(busy)
 	}
 	return nil, ctx.Err()
 }
 
-func answerStandingBy(w http.ResponseWriter, r *http.Request) {
+func answerMeanwhile(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Connection", "close")
 	if r.URL.Path == "/healthz" {
 		fmt.Fprintln(w, "ok")
 		return
 	}
-	http.Error(w, "this node stands by", http.StatusServiceUnavailable)
+	http.Error(w, "the database cannot be reached", http.StatusServiceUnavailable)
 }
 
 // Migrate copies a data directory's state into the database that the environment names.

@@ -29,7 +29,7 @@ func (a *App) startPipeline(ctx context.Context) (err error) {
 	a.supervisor = connectors.NewSupervisor(connectors.SupervisorOptions{Logger: a.logger, Notices: a.store.Notices()})
 	monitor := admin.Monitor{Config: a.config, Store: a.store, Supervisor: a.supervisor, Redactor: &a.redactor, Serving: a.serving.Load}
 	a.hub = connectors.NewHub(connectors.HubOptions{Store: a.store, Leftovers: a.store, GroupLines: a.store, People: a.people, Workspaces: a.workspaces, Logger: a.logger,
-		MaySend: a.store.CheckLease, Delayed: monitor.SendDelayed, Undelivered: func(key string, err error) {
+		MaySend: a.maySend, Delayed: monitor.SendDelayed, Undelivered: func(key string, err error) {
 			a.scheduler.Undelivered(key, err)
 			a.poster.Undelivered(key, err)
 		}})
@@ -38,7 +38,7 @@ func (a *App) startPipeline(ctx context.Context) (err error) {
 			return a.agent.Ask(ctx, q)
 		}})
 	a.tools.Set("workspace", a.workspaces.Tools()...)
-	a.mcp = mcpserver.New(mcpserver.Options{Name: a.serverName(""), Tools: a.tools, People: people.Bearers{People: a.people},
+	a.mcp = mcpserver.New(mcpserver.Options{Name: a.serverName(""), Tools: a.tools, People: people.Bearers{People: a.people}, OneOfSeveral: a.node != nil,
 		Prepare: func(ctx context.Context, c toolcenter.Caller) { a.servers.Prepare(ctx, c) },
 		Limits:  func() config.Limits { return a.config.Load().Agent.Limits }})
 	a.host = &host.Host{Lifetime: a.ctx, Config: a.config, Store: a.store, People: a.people, Tools: a.tools, Hub: a.hub, Logger: a.logger}
@@ -54,7 +54,7 @@ func (a *App) startPipeline(ctx context.Context) (err error) {
 	commands := slices.Concat([]agent.Command{a.access().PairCommand(), {Name: "connect", Help: words.HelpConnect, Run: a.servers.Command}}, a.host.Commands(), a.platforms.Commands())
 	a.agent, err = agent.New(ctx, agent.Options{
 		Store: a.store, People: a.people, Chats: a.hub, Logs: a.history.Logs, Tools: a.tools, Workspaces: a.workspaces,
-		Logger: a.logger, Redact: a.redactor.Redact, Meter: a.meter(),
+		Logger: a.logger, Redact: a.redactor.Redact, Meter: a.meter(), Node: a.node,
 		Prepare: a.servers.Prepare, Zone: a.host.Zone,
 		Commands: commands, Notes: a.host.Notes, Conversations: a.history.List, Instructions: a.instructions, Finished: a.turnFinished,
 		Called:  monitor.ModelCalled,
@@ -66,12 +66,13 @@ func (a *App) startPipeline(ctx context.Context) (err error) {
 	}
 	a.host.Agent = a.agent
 	a.poster = hooks.New(hooks.Options{Config: a.config.Load, Store: a.store, People: a.people, Agent: a.agent, Tools: a.tools, Hub: a.hub,
-		Workspaces: a.workspaces, Redact: a.redactor.Redact, Logger: a.logger, Offline: a.options.brief})
+		Workspaces: a.workspaces, Redact: a.redactor.Redact, Logger: a.logger, Node: a.node, Offline: a.options.brief && !a.node.OthersServe()})
 	a.metrics = metrics.New(metrics.Sources{Load: a.agent.Load, Connectors: a.supervisor.Statuses, Troubles: monitor.Troubles,
 		FreeBytes: func() (uint64, error) { return durable.Free(a.path()) },
 		Models:    func() []string { return slices.Collect(maps.Keys(a.config.Load().Agent.Models)) }})
 	a.openAdmin(monitor)
 	a.apply(config.Files...)
+	a.node.Start()
 	return nil
 }
 

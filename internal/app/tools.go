@@ -41,7 +41,7 @@ func (a *App) openServers(ctx context.Context) (err error) {
 
 // openAssistant sets up memory, schedules and skills.
 func (a *App) openAssistant() (err error) {
-	a.scheduler = schedule.New(schedule.Options{Host: a.host, Store: a.store, Logger: a.logger, Roster: a.host})
+	a.scheduler = schedule.New(schedule.Options{Host: a.host, Store: a.store, Logger: a.logger, Roster: a.host, Node: a.node})
 	a.host.Scheduler = a.scheduler
 	a.openKnowledge()
 	a.tools.Set("assistant", append(a.host.Memory.Tools(), a.scheduler.Tool())...)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/parley/parley/internal/base/money"
 	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/cluster"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/spending"
 	"github.com/parley/parley/internal/store"
@@ -43,6 +44,8 @@ type Options struct {
 	// Config returns nil while no service is configured.
 	Config func() *config.Embeddings
 	Logger *slog.Logger
+	// Node, if set, must not have been started.
+	Node *cluster.Node
 }
 
 // A Service is the embedding service of the moment. It is safe for concurrent use. A nil one is never configured.
@@ -55,7 +58,12 @@ type Service struct {
 }
 
 // New returns a service. [Service.Run] fills in the vectors.
-func New(o Options) *Service { return &Service{options: o, wake: make(chan struct{}, 1)} }
+func New(o Options) *Service {
+	s := &Service{options: o, wake: make(chan struct{}, 1)}
+	o.Node.OnChange(s.Wake, "notes", "passages")
+	o.Node.OnChange(func() { s.edition.Add(1) }, "passage_vectors")
+	return s
+}
 
 // modelOf names the space that a service's vectors are in. Some servers ignore the model's name, so the address counts too.
 func modelOf(c *config.Embeddings) string { return c.Model + " " + c.BaseURL }

@@ -2,6 +2,7 @@ package grants
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/internal/transport/outbound"
 	"github.com/parley/parley/toolcenter"
 )
@@ -75,7 +77,11 @@ func (s *Service[G]) Open(ctx context.Context, key Key) Consent {
 // Ask records a request to go on with. It joins the open consent if that covers
 // its needs. Otherwise begin makes another, given the open one with the request added.
 func (s *Service[G]) Ask(ctx context.Context, key Key, r Request, begin func(open Consent) (Consent, error)) (Consent, error) {
-	defer s.lock(key)()
+	unlock, err := s.lock(ctx, key)
+	if err != nil {
+		return Consent{}, err
+	}
+	defer unlock()
 	open := s.Open(ctx, key)
 	waiting := slices.DeleteFunc(open.Waiting, func(other Request) bool {
 		return other.Caller.Conversation == r.Caller.Conversation && other.Text == r.Text
@@ -111,8 +117,32 @@ func (s *Service[G]) Tell(ctx context.Context, who toolcenter.Caller, remark, li
 	return s.options.Host.TellPrivately(ctx, who.Bot, who.User, remark, label, link)
 }
 
-// Resume takes up the consents that an earlier run was waiting for.
+// Resume takes up the consents that an earlier run was waiting for, and from now on those of any node that goes.
 func (s *Service[G]) Resume(ctx context.Context) error {
+	s.mu.Lock()
+	if s.options.Store.OnPostgres() && s.ctx.Err() == nil {
+		s.watching.Do(func() { s.waiting.Go(s.resumeForOthers) })
+	}
+	s.mu.Unlock()
+	return s.awaitAll(ctx)
+}
+
+func (s *Service[G]) resumeForOthers() {
+	nodes := s.options.Store.Notices().For(store.TopicNodes)
+	defer nodes.Close()
+	for {
+		select {
+		case <-nodes.Ready():
+		case <-s.ctx.Done():
+			return
+		}
+		if err := s.awaitAll(s.ctx); err != nil && s.ctx.Err() == nil {
+			s.options.Logger.Error("another node's consents could not be taken up", "err", err)
+		}
+	}
+}
+
+func (s *Service[G]) awaitAll(ctx context.Context) error {
 	keys, err := s.consents.Keys(ctx)
 	for _, key := range keys {
 		if c, err := s.consents.Get(ctx, key); err != nil {
@@ -144,6 +174,15 @@ func (s *Service[G]) await(key Key, c Consent) {
 	s.waits[c.State] = stop
 	s.waiting.Go(func() {
 		defer s.stopWaiting(c.State)
+		unlock, err := s.options.Store.Lock(ctx, fmt.Sprintf("consent/%x", sha256.Sum256([]byte(c.State)))) // one node waits at a time
+		if err != nil {
+			return
+		}
+		defer unlock()
+		_, c, err := s.find(ctx, c.State)
+		if err != nil {
+			return
+		}
 		var token *oauth2.Token
 		problem := ErrExpired
 		switch {
@@ -170,7 +209,11 @@ func (s *Service[G]) conclude(key Key, state string, token *oauth2.Token, proble
 	if moved, _, err := s.find(ctx, state); err == nil { // its person may have been linked to another
 		key = moved
 	}
-	defer s.lock(key)()
+	unlock, err := s.lock(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	c, err := s.consents.Get(ctx, key) // more requests may have joined
 	if err != nil || c.State != state {
 		return errors.New("this authorisation has been withdrawn or replaced")

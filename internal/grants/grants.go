@@ -5,7 +5,9 @@ package grants
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/url"
 	"sync"
@@ -62,23 +64,18 @@ type Service[G any] struct {
 	grants   store.Vault[G]
 	consents store.Vault[Consent]
 
-	ctx     context.Context
-	cancel  context.CancelFunc
-	waiting sync.WaitGroup
+	ctx      context.Context
+	cancel   context.CancelFunc
+	waiting  sync.WaitGroup
+	watching sync.Once
 
 	mu    sync.Mutex
-	locks map[Key]*keyLock
 	waits map[string]context.CancelFunc // by a consent's state
-}
-
-type keyLock struct {
-	sync.Mutex
-	users int
 }
 
 // New returns a service that is waiting for no consent yet.
 func New[G any](o Options, flow Flow[G]) *Service[G] {
-	s := &Service[G]{options: o, flow: flow, locks: map[Key]*keyLock{}, waits: map[string]context.CancelFunc{},
+	s := &Service[G]{options: o, flow: flow, waits: map[string]context.CancelFunc{},
 		grants:   store.Vault[G]{Store: o.Store, Box: o.Box, Kind: o.GrantKind},
 		consents: store.Vault[Consent]{Store: o.Store, Box: o.Box, Kind: o.ConsentKind}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
@@ -91,26 +88,9 @@ func (s *Service[G]) Close() {
 	s.waiting.Wait()
 }
 
-// lock orders what is done with one grant and its consent.
-func (s *Service[G]) lock(key Key) (unlock func()) {
-	s.mu.Lock()
-	l := s.locks[key]
-	if l == nil {
-		l = &keyLock{}
-		s.locks[key] = l
-	}
-	l.users++
-	s.mu.Unlock()
-	l.Lock()
-	return func() {
-		l.Unlock()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		l.users--
-		if l.users == 0 {
-			delete(s.locks, key)
-		}
-	}
+// lock orders what is done with one grant and its consent, on all nodes.
+func (s *Service[G]) lock(ctx context.Context, key Key) (unlock func(), err error) {
+	return s.options.Store.Lock(ctx, fmt.Sprintf("%s/%x", s.options.GrantKind, sha256.Sum256([]byte(key.Owner+" "+key.Name))))
 }
 
 // Keys lists the grants.
@@ -128,7 +108,11 @@ func (s *Service[G]) Get(ctx context.Context, key Key) (G, error) {
 // Update gives a grant to one caller at a time, since a refresh token may be
 // good only once. A change is stored even if it comes with an error or ctx has ended.
 func (s *Service[G]) Update(ctx context.Context, key Key, change func(*G) (changed bool, err error)) error {
-	defer s.lock(key)()
+	unlock, err := s.lock(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	g, err := s.Get(ctx, key)
 	if err != nil {
 		return err
@@ -142,7 +126,11 @@ func (s *Service[G]) Update(ctx context.Context, key Key, change func(*G) (chang
 
 // Revoke deletes a grant, and any consent that is open for it.
 func (s *Service[G]) Revoke(ctx context.Context, key Key) error {
-	defer s.lock(key)()
+	unlock, err := s.lock(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	open, _ := s.consents.Get(ctx, key) // without one, nothing waits
 	s.stopWaiting(open.State)
 	return errors.Join(s.grants.Delete(ctx, key), s.consents.Delete(ctx, key))

@@ -80,7 +80,11 @@ func (s *Service[G]) spend(ctx context.Context, state, visitor string) (Key, Con
 	if err != nil {
 		return key, Consent{}, err
 	}
-	defer s.lock(key)()
+	unlock, err := s.lock(ctx, key)
+	if err != nil {
+		return key, Consent{}, err
+	}
+	defer unlock()
 	c, err := s.consents.Get(ctx, key)
 	if err != nil || c.State != state || c.Verifier == "" || time.Now().After(c.Expires) {
 		return key, Consent{}, errSpent

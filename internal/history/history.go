@@ -39,8 +39,7 @@ type Index struct {
 	people func(context.Context) (map[string]string, error)
 
 	mu     sync.Mutex
-	claims []*store.Session // chosen, and not yet indexed by their first message
-	broken bool             // the last refresh did not finish
+	broken bool // the last refresh did not finish
 }
 
 // Open opens the folder of logs. It reads none of them.
@@ -155,37 +154,44 @@ func (x *Index) WithID(ctx context.Context, channel, id string) ([]store.Session
 // is new. With adopt, a log that has no owner counts as theirs. Call release
 // once the message has been stored or refused.
 func (x *Index) Claim(ctx context.Context, channel, person, id string, adopt bool) (name string, release func(), err error) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if err := x.refreshLocked(ctx); err != nil {
-		return "", nil, err
+	name, err = x.own(ctx, channel, person, id, adopt)
+	if name != "" || err != nil {
+		return name, func() {}, err
 	}
-	known, err := x.store.SessionsWithID(ctx, channel, id)
+	release, err = x.store.Lock(ctx, "session/"+strings.ToLower(sessions.Name(channel, id)))
 	if err != nil {
 		return "", nil, err
 	}
+	name, err = x.choose(ctx, channel, person, id, adopt)
+	if err != nil {
+		release()
+		return "", nil, err
+	}
+	return name, release, nil
+}
+
+// own returns the name of a session that the person has, or "".
+func (x *Index) own(ctx context.Context, channel, person, id string, adopt bool) (string, error) {
+	known, err := x.WithID(ctx, channel, id)
 	for _, owner := range []string{person, ""} {
 		if i := slices.IndexFunc(known, func(s store.Session) bool { return s.Owner == owner }); i >= 0 && (owner != "" || adopt) {
-			return known[i].Name, func() {}, nil
+			return known[i].Name, nil
 		}
 	}
-	claim := &store.Session{Name: sessions.Name(channel, id), Channel: channel, ID: id, Owner: person}
-	free, err := x.isFreeFor(ctx, claim.Name, person, adopt)
-	if err != nil {
-		return "", nil, err
+	return "", err
+}
+
+// choose names a session while nobody else can take the plain name.
+func (x *Index) choose(ctx context.Context, channel, person, id string, adopt bool) (string, error) {
+	if name, err := x.own(ctx, channel, person, id, adopt); name != "" || err != nil {
+		return name, err
 	}
-	if i := slices.IndexFunc(x.claims, func(c *store.Session) bool { return c.Channel == channel && c.ID == id && c.Owner == person }); i >= 0 {
-		claim.Name = x.claims[i].Name
-	} else if !free || strings.Contains(claim.Name, "~") ||
-		slices.ContainsFunc(x.claims, func(c *store.Session) bool { return strings.EqualFold(c.Name, claim.Name) }) {
-		claim.Name = sessions.EscapedName(channel, person, id)
+	plain := sessions.Name(channel, id)
+	free, err := x.isFreeFor(ctx, plain, person, adopt)
+	if !free || strings.Contains(plain, "~") {
+		return sessions.EscapedName(channel, person, id), err
 	}
-	x.claims = append(x.claims, claim)
-	return claim.Name, func() {
-		x.mu.Lock()
-		defer x.mu.Unlock()
-		x.claims = slices.DeleteFunc(x.claims, func(c *store.Session) bool { return c == claim })
-	}, nil
+	return plain, err
 }
 
 // isFreeFor reports whether a person who takes a name inherits nothing of anyone else's.

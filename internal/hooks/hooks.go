@@ -21,6 +21,7 @@ import (
 	"github.com/parley/parley/agent"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/toolcenter"
 )
 
@@ -63,7 +64,7 @@ func (p *Poster) take(w http.ResponseWriter, r *http.Request) (status int, remar
 	if seen, _ := p.options.Store.Received(ctx, key); seen { // otherwise the commit finds it
 		return http.StatusAccepted, repeated
 	}
-	if !p.allow(name, hook.PerMinute) {
+	if !p.allow(ctx, name, hook.PerMinute) {
 		w.Header().Set("Retry-After", strconv.Itoa((59+hook.PerMinute)/hook.PerMinute))
 		return http.StatusTooManyRequests, fmt.Sprintf("This hook takes %d requests a minute (perMinute).", hook.PerMinute)
 	}
@@ -107,7 +108,10 @@ func keyOf(hook string, h http.Header) string {
 	return fmt.Sprintf("hook/%s/%x", hook, sum[:16])
 }
 
-func (p *Poster) allow(name string, perMinute int) bool {
+func (p *Poster) allow(ctx context.Context, name string, perMinute int) bool {
+	if p.options.Node != nil { // any other failure is that of the message's own commit too
+		return !errors.As(p.options.Store.Draw(ctx, store.Rate{Name: "hook/" + name, PerMinute: perMinute}), new(store.TooFast))
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	hooks := p.options.Config().Connectors.Hooks

@@ -20,6 +20,7 @@ import (
 	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/internal/cluster"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/internal/store"
@@ -47,7 +48,9 @@ type Options struct {
 	Workspaces workspace.Dir
 	Redact     func(string) string
 	Logger     *slog.Logger
-	// Offline means that this process will start no connectors.
+	// Node, if set, must not have been started.
+	Node *cluster.Node
+	// Offline means that no connectors run, here or on another node.
 	Offline bool
 }
 
@@ -61,9 +64,16 @@ type Poster struct {
 	refusals map[string]chan error
 }
 
+// A refusal is a chat's last word on a reply, for the node whose command may wait for it.
+type refusal struct{ Reply, Why string }
+
+const refusals store.Kind[refusal] = "refusal"
+
 // New returns a poster.
 func New(o Options) *Poster {
-	return &Poster{options: o, rates: map[string]*rate.Limiter{}, refusals: map[string]chan error{}}
+	p := &Poster{options: o, rates: map[string]*rate.Limiter{}, refusals: map[string]chan error{}}
+	cluster.On(o.Node, refusals, func(_ int64, r refusal) { p.refused(r.Reply, errors.New(r.Why)) })
+	return p
 }
 
 // A Post is something to put in a chat.
@@ -108,6 +118,7 @@ func (p *Poster) Send(ctx context.Context, post Post) (Progress, error) {
 	}
 	for deadline := time.Now().Add(deliveryWait); time.Now().Before(deadline) && outbound.Sleep(ctx, 20*time.Millisecond); {
 		waiting, err := p.options.Store.Undelivered(ctx, at.caller.Bot, at.caller.Chat)
+		p.options.Node.CatchUp(ctx)
 		select {
 		case err := <-refused:
 			return "", fmt.Errorf("%s cannot be written to: %s. The bot must be in the group, or have been started by the person", post.To, p.options.Redact(err.Error()))
@@ -156,6 +167,11 @@ func (p *Poster) watch(key string) (refused <-chan error, forget func()) {
 
 // Undelivered takes note of a reply that its chat refuses for good. It does not block.
 func (p *Poster) Undelivered(replyKey string, err error) {
+	p.options.Node.Send(refusals.To(store.Others, refusal{replyKey, p.options.Redact(err.Error())}))
+	p.refused(replyKey, err)
+}
+
+func (p *Poster) refused(replyKey string, err error) {
 	key := replyKey[:max(0, strings.LastIndexByte(replyKey, '/'))]
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -100,7 +100,11 @@ func (l *Library) refreshAndRelease(ctx context.Context) {
 	if !slices.Equal(before.files, now.files) {
 		l.offer() // so that MCP clients hear of it
 	}
-	err := l.index(ctx, now.files, !l.current.Load())
+	unlock, err := l.options.Store.Lock(ctx, "knowledge") // all nodes have the files, and one index
+	if err == nil {
+		err = l.index(ctx, now.files, !l.current.Load())
+		unlock()
+	}
 	l.current.Store(err == nil)
 	if err != nil && ctx.Err() == nil {
 		l.options.Logger.Error("the handbook could not be indexed", "err", err)

@@ -24,8 +24,11 @@ type Revoked struct {
 // Revoke blocks a person at once, however they were admitted, and takes away
 // what pairing gave the identities that ref names.
 func (p *People) Revoke(ctx context.Context, ref string) (r Revoked, err error) {
-	p.changing.Lock()
-	defer p.changing.Unlock()
+	unlock, err := p.lockChanges(ctx)
+	if err != nil {
+		return r, err
+	}
+	defer unlock()
 	p.mu.Lock()
 	connectors := p.config
 	p.mu.Unlock()
@@ -89,8 +92,11 @@ func isNamed(c config.Connectors, identity string) bool {
 
 // Unblock lifts a person's block, and returns their identities as they then stand.
 func (p *People) Unblock(ctx context.Context, ref string) ([]store.Identity, error) {
-	p.changing.Lock()
-	defer p.changing.Unlock()
+	unlock, err := p.lockChanges(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
 	found, err := p.Find(ctx, ref)
 	if err != nil {
 		return nil, err

@@ -144,8 +144,11 @@ func (p *People) stored(ctx context.Context, listed []store.Identity) (rows []st
 // Each identity keeps its own role, the second's id stays as an alias, and a
 // block on either holds for both.
 func (p *People) Link(ctx context.Context, first, second string) (string, error) {
-	p.changing.Lock()
-	defer p.changing.Unlock()
+	unlock, err := p.lockChanges(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
 	return p.linkLocked(ctx, first, second)
 }
 

@@ -91,8 +91,11 @@ func (p *People) sidesOf(ctx context.Context, j store.Join) (account, chat recor
 // ConfirmJoin is the console's side. It makes an account one person with the
 // chat identity that the page showed, and returns their private chat.
 func (p *People) ConfirmJoin(ctx context.Context, account, shown string) (toolcenter.Caller, error) {
-	p.changing.Lock()
-	defer p.changing.Unlock()
+	unlock, err := p.lockChanges(ctx)
+	if err != nil {
+		return toolcenter.Caller{}, err
+	}
+	defer unlock()
 	j, err := p.store.JoinOf(ctx, account)
 	if err != nil {
 		return toolcenter.Caller{}, noJoin(err)

@@ -38,8 +38,11 @@ func newCode(length int) string {
 // RequestPairing returns the code to tell a stranger, and whether it is new.
 // The code is empty when they are blocked, were denied or told lately or too many are waiting.
 func (p *People) RequestPairing(ctx context.Context, c toolcenter.Caller) (code string, isNew bool, err error) {
-	p.changing.Lock()
-	defer p.changing.Unlock()
+	unlock, err := p.lockChanges(ctx)
+	if err != nil {
+		return "", false, err
+	}
+	defer unlock()
 	if known, err := p.lookup(ctx, c.Identity); err != nil || known.Blocked {
 		return "", false, err
 	}
@@ -70,8 +73,11 @@ func (p *People) RequestPairing(ctx context.Context, c toolcenter.Caller) (code 
 // SettlePairing gives a role to whoever holds the code, or turns them down if
 // the role is empty, and returns their private chat.
 func (p *People) SettlePairing(ctx context.Context, code string, role toolcenter.Role) (toolcenter.Caller, error) {
-	p.changing.Lock()
-	defer p.changing.Unlock()
+	unlock, err := p.lockChanges(ctx)
+	if err != nil {
+		return toolcenter.Caller{}, err
+	}
+	defer unlock()
 	waiting, err := p.store.Pairings(ctx)
 	if err != nil {
 		return toolcenter.Caller{}, err
@@ -100,8 +106,11 @@ func (p *People) grant(ctx context.Context, c toolcenter.Caller) error {
 
 // SetRole changes what pairing gave an identity; "" takes it away. It fails if config overrules it.
 func (p *People) SetRole(ctx context.Context, identity, name string) (err error) {
-	p.changing.Lock()
-	defer p.changing.Unlock()
+	unlock, err := p.lockChanges(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	var role toolcenter.Role
 	if name != "" {
 		role, err = ParseRole(name)
@@ -138,30 +147,17 @@ func (p *People) SetRole(ctx context.Context, identity, name string) (err error)
 // OwnerCode returns the one-time code that makes its sender an owner. It is
 // empty once the code has been used, and while any bot has an owner.
 func (p *People) OwnerCode(ctx context.Context) (string, error) {
-	p.changing.Lock()
-	defer p.changing.Unlock()
-	return p.ownerCodeLocked(ctx)
-}
-
-func (p *People) ownerCodeLocked(ctx context.Context) (string, error) {
-	if p.ownerCode == "" {
-		code, err := p.store.Setting(ctx, ownerCodeKey)
-		if err == nil && code == "" {
-			code = newCode(16)
-			err = p.store.SetSetting(ctx, ownerCodeKey, code)
-		}
-		if err != nil {
-			return "", err
-		}
-		p.ownerCode = code
+	code, err := p.store.Setting(ctx, ownerCodeKey)
+	if err == nil && code == "" {
+		code, err = p.store.SettingOr(ctx, ownerCodeKey, newCode(16))
 	}
-	if p.ownerCode == ownerCodeUsed {
-		return "", nil
+	if err != nil || code == ownerCodeUsed {
+		return "", err
 	}
 	if owners, err := p.Owners(ctx); err != nil || len(owners) > 0 {
 		return "", err
 	}
-	return p.ownerCode, nil
+	return code, nil
 }
 
 // ClaimOwner makes the caller an owner if the message is the owner code, alone
@@ -171,9 +167,12 @@ func (p *People) ClaimOwner(ctx context.Context, c toolcenter.Caller, message st
 	if len(words) == 0 || len(words) > 2 || len(words[len(words)-1]) != 16 {
 		return false, nil
 	}
-	p.changing.Lock()
-	defer p.changing.Unlock()
-	code, err := p.ownerCodeLocked(ctx)
+	unlock, err := p.lockChanges(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer unlock()
+	code, err := p.OwnerCode(ctx)
 	if err != nil || subtle.ConstantTimeCompare([]byte(strings.ToUpper(words[len(words)-1])), []byte(code)) != 1 {
 		return false, err
 	}
@@ -185,6 +184,5 @@ func (p *People) ClaimOwner(ctx context.Context, c toolcenter.Caller, message st
 		return false, err
 	}
 	p.store.RecordAct(store.ActingAs(ctx, c.Identity, c.Channel), "owner claim", c.Identity)
-	p.ownerCode = ownerCodeUsed
 	return true, p.store.SetSetting(ctx, ownerCodeKey, ownerCodeUsed)
 }

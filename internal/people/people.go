@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"github.com/parley/parley/internal/cluster"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/people/issuer"
 	"github.com/parley/parley/internal/store"
@@ -32,20 +34,18 @@ const (
 // People answers questions about people. It is safe for concurrent use.
 type People struct {
 	store  *store.Store
+	node   *cluster.Node
 	issuer issuer.Client
 
-	// changing serialises changes, each of which is a read and then a write.
-	changing sync.Mutex
 	// lent has the hashes of the operator's temporary tokens, and usedIn the minute of each stored one's last use.
 	lent, usedIn sync.Map
 
-	mu        sync.Mutex
-	config    config.Connectors
-	named     map[botUser]toolcenter.Role // by "owners" and "allowFrom"
-	cache     *simplelru.LRU[string, record]
-	tokens    []store.Token
-	lastTold  map[string]int64 // when each pairing code was last given out
-	ownerCode string
+	mu       sync.Mutex
+	config   config.Connectors
+	named    map[botUser]toolcenter.Role // by "owners" and "allowFrom"
+	cache    *simplelru.LRU[string, record]
+	tokens   []store.Token
+	lastTold map[string]int64 // when each pairing code was last given out
 }
 
 type botUser struct{ bot, user string }
@@ -64,6 +64,22 @@ func Open(ctx context.Context, s *store.Store) (*People, error) {
 	}
 	p := &People{store: s, cache: cache, lastTold: map[string]int64{}}
 	return p, p.loadTokens(ctx)
+}
+
+// ShareWith has other nodes' changes take effect here. It comes before any other use.
+func (p *People) ShareWith(node *cluster.Node) {
+	p.node = node
+	node.OnChange(p.dropCache, "identities", "blocks", "sign_ons", "addresses", "tokens")
+	node.OnChange(func() {
+		if err := p.loadTokens(context.Background()); err != nil {
+			slog.Error("the tokens could not be read after another node changed them", "err", err)
+		}
+	}, "tokens")
+}
+
+// lockChanges serialises changes, each of which is a read and then a write.
+func (p *People) lockChanges(ctx context.Context) (unlock func(), err error) {
+	return p.store.Lock(ctx, "people")
 }
 
 // Configure replaces the bots' rules of admission.

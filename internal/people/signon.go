@@ -123,8 +123,11 @@ func (p *People) signOnOf(ctx context.Context, claims issuer.Claims) (store.Sign
 
 // keepSignOn stores what the issuer says of someone who is admitted by it, or has been before.
 func (p *People) keepSignOn(ctx context.Context, s store.SignOn, name string) error {
-	p.changing.Lock()
-	defer p.changing.Unlock()
+	unlock, err := p.lockChanges(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	known, err := p.lookup(ctx, s.Account)
 	if err != nil {
 		return err
@@ -154,6 +157,7 @@ func (p *People) keepSignOn(ctx context.Context, s store.SignOn, name string) er
 
 // signedOn returns an account's caller, or [ErrNotAdmitted] if it has no role now.
 func (p *People) signedOn(ctx context.Context, account string) (toolcenter.Caller, error) {
+	p.node.CatchUp(ctx)
 	known, err := p.lookup(ctx, account)
 	if err != nil {
 		return toolcenter.Caller{}, err

@@ -68,8 +68,11 @@ func (p *People) CreateToken(ctx context.Context, token store.Token, handOver fu
 	if !tokenName().MatchString(name) || utf8.RuneCountInString(name) > 64 {
 		return NewToken{}, fmt.Errorf("%q cannot name a token; use up to 64 letters, digits and _ . @ -", name)
 	}
-	p.changing.Lock()
-	defer p.changing.Unlock()
+	unlock, err := p.lockChanges(ctx)
+	if err != nil {
+		return NewToken{}, err
+	}
+	defer unlock()
 	defer p.dropCache()
 	errTaken := fmt.Errorf("a token named %q exists; choose another name, or run `parley token revoke %s` first", name, name)
 	p.mu.Lock()
@@ -126,9 +129,12 @@ func (p *People) reuse(ctx context.Context, identity string, handOver func(ident
 
 // RevokeToken ends a token at once.
 func (p *People) RevokeToken(ctx context.Context, name string) error {
-	p.changing.Lock()
-	defer p.changing.Unlock()
-	err := p.store.DeleteToken(ctx, name)
+	unlock, err := p.lockChanges(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	err = p.store.DeleteToken(ctx, name)
 	p.usedIn.Delete(name)
 	if errors.Is(err, store.ErrNotFound) {
 		return fmt.Errorf("there is no token named %q; `parley token list` shows them", name)
@@ -150,6 +156,7 @@ func (p *People) withToken(ctx context.Context, hash []byte) (toolcenter.Caller,
 	if _, isLent := p.lent.Load(string(hash)); isLent {
 		return p.Local(ctx)
 	}
+	p.node.CatchUp(ctx)
 	p.mu.Lock()
 	tokens := p.tokens
 	p.mu.Unlock()

@@ -40,24 +40,33 @@ func InOrder(ctx context.Context) context.Context {
 // Accept starts to commit a message and to index its session, and returns a
 // function that waits for the outcome. Messages commit in the order of the calls.
 func (s *Store) Accept(ctx context.Context, key string, session Session, message []byte) (wait func() error) {
-	var rows int64
-	session.Active = time.Now().UnixMicro()
+	return s.startAccepting(ctx, func(t *tx) error { return t.accept(ctx, key, session, message) })
+}
+
+// startAccepting starts a write whose refusal is no failure of its commit.
+func (s *Store) startAccepting(ctx context.Context, accept func(*tx) (refusal error)) (wait func() error) {
+	var refusal error
 	in, _ := ctx.Value(sequenceKey{}).(*sequence)
-	done := s.writer.start(ctx, in, func(t *tx) {
-		rows = t.exec(`INSERT INTO inbox (key, conversation, message, received) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING`,
-			key, session.Name, message, now())
-		if rows > 0 {
-			foresightIn(ctx).tell(!t.w.failing)
-			t.index(session)
-			t.postAlong(ctx)
-		}
-	})
+	done := s.writer.start(ctx, in, func(t *tx) { refusal = accept(t) })
 	return func() error {
-		if err := <-done; err != nil || rows > 0 {
+		if err := <-done; err != nil {
 			return err
 		}
+		return refusal
+	}
+}
+
+func (t *tx) accept(ctx context.Context, key string, session Session, message []byte) error {
+	rows := t.exec(`INSERT INTO inbox (key, conversation, message, received) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING`,
+		key, session.Name, message, now())
+	if rows == 0 {
 		return ErrRepeat
 	}
+	foresightIn(ctx).tell(!t.w.failing)
+	session.Active = time.Now().UnixMicro()
+	t.index(session)
+	t.postAlong(ctx)
+	return nil
 }
 
 // Unretired returns the rows that are waiting or whose log may not be synced,
@@ -72,6 +81,12 @@ func (s *Store) Unretired(ctx context.Context) ([]Inbound, error) {
 func (s *Store) Unanswered(ctx context.Context, conversation, keyPrefix string) ([][]byte, error) {
 	return all(ctx, s, column[[]byte], `SELECT message FROM inbox
 		WHERE state < 2 AND state = 0 AND (conversation = ?1 OR substr(key, 1, length(?2)) = ?2) ORDER BY seq`, conversation, keyPrefix)
+}
+
+// HasUnanswered reports whether a message waits or runs whose key has a prefix, leaving one key aside.
+func (s *Store) HasUnanswered(ctx context.Context, keyPrefix, except string) (bool, error) {
+	return one(ctx, s, column[bool], `SELECT EXISTS (SELECT 1 FROM inbox
+		WHERE state < 2 AND state = 0 AND substr(key, 1, length(?1)) = ?1 AND key <> ?2)`, keyPrefix, except)
 }
 
 // Merge replaces a waiting message with one that includes the absorbed ones.
@@ -92,6 +107,11 @@ func (s *Store) SetPreview(ctx context.Context, key, preview string) error {
 	return s.change(ctx, `UPDATE inbox SET preview = ? WHERE key = ?`, preview, key)
 }
 
+// Preview returns what SetPreview remembered.
+func (s *Store) Preview(ctx context.Context, key string) (string, error) {
+	return one(ctx, s, column[string], `SELECT preview FROM inbox WHERE key = ?`, key)
+}
+
 // An Outcome is how a turn ended.
 type Outcome struct {
 	Key string
@@ -99,6 +119,8 @@ type Outcome struct {
 	Lines []byte
 	// Answer is kept for a sender who may ask again by the same key.
 	Answer []byte
+	// Told is for the other nodes, where its sender may be waiting.
+	Told []byte
 	// Reply goes to the outbox, if the message came from a chat.
 	Reply *Outbound
 	// Files follow the reply.
@@ -113,6 +135,7 @@ func (s *Store) Finish(ctx context.Context, o Outcome) error {
 		} else {
 			t.exec(`UPDATE inbox SET state = 1, lines = ?, answer = ? WHERE key = ?`, o.Lines, o.Answer, o.Key)
 		}
+		t.unplace(Ended{o.Key, o.Told})
 		if o.Reply != nil {
 			t.post(*o.Reply)
 		}
@@ -135,6 +158,7 @@ func (s *Store) Retire(ctx context.Context, keys []string) error {
 func (t *tx) retire(keys []string) {
 	for _, key := range keys {
 		t.exec(`UPDATE inbox SET state = 2, message = NULL, lines = NULL WHERE key = ?`, key)
+		t.unplace(Ended{Key: key})
 	}
 }
 
@@ -146,6 +170,7 @@ func (s *Store) Prune(ctx context.Context, at time.Time) error {
 		t.exec(`DELETE FROM leftovers WHERE created < ?`, at.Add(-undeliveredFor).UnixMilli())
 		t.expireGroupLines(at)
 		t.exec(`DELETE FROM pairings WHERE expires < ?`, at.UnixMilli())
+		t.execEither(dialects{postgres: `DELETE FROM rates WHERE refilled < now()`})
 		t.pruneAudit(at.Add(-auditFor))
 	})
 }

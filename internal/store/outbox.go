@@ -18,6 +18,7 @@ func (s *Store) Post(ctx context.Context, o Outbound) error {
 
 func (t *tx) post(o Outbound) {
 	t.exec(`INSERT INTO outbox (bot, chat, reply, created) VALUES (?, ?, ?, ?)`, o.Bot, o.Chat, o.Reply, now())
+	tell(t, Others, ReplyWaits, ChatKey{o.Bot, o.Chat})
 }
 
 type alongKey struct{}

@@ -15,12 +15,13 @@ const (
 	reconnectAfter = 100 * time.Millisecond
 )
 
-// postgresEngine is a PostgreSQL database whose lease this node holds. While the
-// database is away its work waits, for as long as the lease lasts.
+// postgresEngine is a PostgreSQL database that this node has joined. While the
+// database is away its work waits, for as long as its lease lasts.
 type postgresEngine struct {
 	store *Store
 	pool  pool
 	lease *lease
+	mail  *mailbox
 	// commits numbers this epoch's transactions. Only the writer uses it.
 	commits int64
 }
@@ -54,37 +55,42 @@ func (e *postgresEngine) query(ctx context.Context, query string, args []any, re
 	})
 }
 
-// A frozen node's open transaction is ended by the server, or it would hold up the next node.
-const beginFenced = `BEGIN; SET LOCAL idle_in_transaction_session_timeout = '8s'; UPDATE fence SET commits = %d WHERE epoch = %d`
+const (
+	// writeLock lets one transaction run at a time, so that PostgreSQL has one writer as SQLite does.
+	writeLock = `SELECT pg_advisory_xact_lock(hashtext('parley ' || current_schema()))`
+	// stallLimit ends the transaction of a node that freezes, which would hold up the rest.
+	stallLimit = `SET LOCAL idle_in_transaction_session_timeout = '3s'`
+	beginAlone = `BEGIN; SET LOCAL application_name = 'parley %d'; ` + stallLimit + `; ` + writeLock
+)
 
-// transact fails if another node has taken over. If the connection is lost
+// A postgresTx begins at its first statement, so that a flush of nothing costs nothing.
+type postgresTx struct {
+	engine *postgresEngine
+	ctx    context.Context
+	conn   *conn
+	begun  bool
+	// hasPeers means that there were other nodes as it began.
+	hasPeers bool
+}
+
+// transact fails if this node's lease has ended. If the connection is lost
 // during the commit, the fence tells whether that was made.
 func (e *postgresEngine) transact(run func(executor) error) error {
 	e.commits++
 	inDoubt := false
 	return e.withConnection(context.Background(), func(ctx context.Context, c *conn) error {
 		if inDoubt {
-			var epoch, commits int64
-			err := c.scan(ctx, `SELECT epoch, commits FROM fence FOR UPDATE`, nil, &epoch, &commits) // which waits for a commit under way
-			if err != nil || epoch == e.lease.epoch && commits == e.commits {
+			var commits int64
+			err := c.scan(ctx, `SELECT commits FROM fences WHERE node = $1 FOR UPDATE`, []any{e.lease.epoch}, &commits) // which waits for a commit under way
+			if errors.Is(err, ErrNotFound) {
+				return e.lease.lose()
+			}
+			if err != nil || commits == e.commits {
 				return err
 			}
 		}
-		begun := false
-		err := run(func(query string, args []any) (int64, error) {
-			if !begun { // not before, so that a flush of nothing costs nothing
-				begun = true
-				if err := e.begin(ctx, c); err != nil {
-					return 0, err
-				}
-			}
-			changed, err := c.exec(ctx, query, args...)
-			if err != nil {
-				return 0, fmt.Errorf("database: %w", err)
-			}
-			return changed, nil
-		})
-		if err != nil || !begun {
+		t := &postgresTx{engine: e, ctx: ctx, conn: c}
+		if err := run(t); err != nil || !t.begun {
 			return err
 		}
 		inDoubt = true
@@ -92,12 +98,45 @@ func (e *postgresEngine) transact(run func(executor) error) error {
 	})
 }
 
-func (e *postgresEngine) begin(ctx context.Context, c *conn) error {
-	results, err := c.Exec(ctx, fmt.Sprintf(beginFenced, e.commits, e.lease.epoch)).ReadAll()
-	if err == nil && results[len(results)-1].CommandTag.RowsAffected() == 0 {
-		return e.lease.lose()
+func (t *postgresTx) begin() error {
+	if t.begun {
+		return nil
 	}
-	return err
+	t.begun = true
+	lease := t.engine.lease
+	const fenced = beginAlone + `; UPDATE fences SET commits = %[2]d WHERE node = %[1]d RETURNING EXISTS (SELECT FROM fences WHERE node <> %[1]d)`
+	results, err := t.conn.Exec(t.ctx, fmt.Sprintf(fenced, lease.epoch, t.engine.commits)).ReadAll()
+	if err != nil {
+		return err
+	}
+	fence := results[len(results)-1].Rows
+	if len(fence) == 0 {
+		return lease.lose()
+	}
+	t.hasPeers = string(fence[0][0]) == "t"
+	return nil
+}
+
+func (t *postgresTx) exec(query string, args []any) (changed int64, err error) {
+	err = t.begin()
+	if err == nil {
+		changed, err = t.conn.exec(t.ctx, query, args...)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("database: %w", err)
+	}
+	return changed, nil
+}
+
+// scan is exec for a query of one row, in a write that only PostgreSQL has.
+func (t *tx) scan(query string, args []any, fields ...any) {
+	open := t.run.(*postgresTx)
+	if t.err == nil {
+		t.err = open.begin()
+	}
+	if t.err == nil {
+		t.err = open.conn.scan(open.ctx, query, args, fields...)
+	}
 }
 
 func (*postgresEngine) pick(q dialects) string { return q.postgres }
@@ -124,7 +163,9 @@ func (*postgresEngine) snapshot(context.Context, string) error {
 }
 
 func (e *postgresEngine) close() error {
+	e.mail.close()
+	e.leave()
 	e.store.writer.close()
-	e.lease.release()
+	e.lease.stop()
 	return nil
 }

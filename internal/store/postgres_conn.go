@@ -1,10 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
-	"errors"
 	"fmt"
 	"reflect"
 	"strconv"
@@ -104,7 +104,7 @@ func (c *conn) run(ctx context.Context, query string, args []any, read func(rows
 		err = read(resultRows{result})
 	}
 	tag, failure := result.Close()
-	return tag.RowsAffected(), errors.Join(err, failure)
+	return tag.RowsAffected(), cmp.Or(failure, err) // a broken connection gives no rows, which is not their absence
 }
 
 func (c *conn) exec(ctx context.Context, query string, args ...any) (int64, error) {

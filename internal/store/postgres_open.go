@@ -19,7 +19,7 @@ var postgresMigrations embed.FS
 
 const (
 	connectTimeout = 5 * time.Second
-	// poolSize is the writer's connection and the readers'. The lease has one more.
+	// poolSize is the writer's connection and the readers'. The lease has one more, and so has LISTEN.
 	poolSize = 4
 )
 
@@ -58,30 +58,21 @@ func (p *Postgres) Close() error {
 	return nil
 }
 
-// A Claim is a node's bid for the lease.
+// A Claim is a node's bid to join.
 type Claim struct {
 	Node, Version string
-	// Reclaim takes the lease from a holder of the same name, which is known to be dead.
+	// Reclaim ends the lease of any node of the same name, which is known to be dead.
 	Reclaim bool
 	// MayCreate is asked before the tables are made in an empty database.
 	MayCreate func() error
-	// Lost is called once if the lease runs out or is taken. From then on the store does nothing.
+	// Lost is called once if the node's lease ends. From then on the store does nothing.
 	Lost func()
 }
 
-// Busy means that the database cannot be had now, and may be later.
-type Busy struct {
-	// Holder is the node that is at work. If there is none, Away says why the database does not answer.
-	Holder string
-	Away   error
-}
+// Busy means that the database does not answer now, and may later.
+type Busy struct{ Away error }
 
-func (b *Busy) Error() string {
-	if b.Away != nil {
-		return awayFault(b.Away).Error()
-	}
-	return "the node " + b.Holder + " is at work on this database; run commands there"
-}
+func (b *Busy) Error() string { return awayFault(b.Away).Error() }
 
 // busyIfAway makes a [Busy] of an error that waiting may mend. A wrong password, say, is none.
 func busyIfAway(err error) error {
@@ -97,34 +88,45 @@ const (
 	readOnlyServer = "25006" // a replica that may yet be promoted
 )
 
-// Open takes the lease and brings the schema up to date, or returns [Busy].
+// Open brings the schema up to date and joins the nodes, or returns [Busy].
 func (p *Postgres) Open(ctx context.Context, c Claim, logger *slog.Logger) (*Store, error) {
-	l, err := takeLease(ctx, p.leasePool, c)
+	_, err := p.leasePool.with(ctx, func(c *conn) error { return c.script(ctx, endExpiredWrites) })
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == undefinedTable {
-		if err := c.MayCreate(); err != nil {
-			return nil, err
-		}
-		if _, err := p.upgrade(ctx); err != nil {
-			return nil, err
-		}
-		l, err = takeLease(ctx, p.leasePool, c)
+		err = c.MayCreate()
+	} else if err != nil {
+		err = busyIfAway(err)
 	}
 	if err != nil {
 		return nil, err
 	}
-	// Not before, so that a newer node changes no table under an older one.
 	installation, err := p.upgrade(ctx)
 	if err != nil {
-		l.release()
+		return nil, err
+	}
+	l, mailRead, err := join(ctx, p.leasePool, c)
+	if err != nil {
 		return nil, err
 	}
 	e := &postgresEngine{pool: p.pool, lease: l}
+	e.mail = newMailbox(e, installation, mailRead)
 	e.store = newStore(e, installation, logger)
+	l.keeping.Go(e.keepLease)
+	err = e.store.writer.do(ctx, func(t *tx) {
+		t.announce(TopicNodes)
+		t.placeUnplaced()
+		t.placeOrphans()
+	})
+	if err != nil {
+		return nil, errors.Join(err, e.store.Close())
+	}
 	return e.store, nil
 }
 
 func (p *Postgres) upgrade(ctx context.Context) (installation string, err error) {
 	err = p.changeSchema(ctx, func(c *conn) error {
+		if err := c.script(ctx, stallLimit); err != nil {
+			return err
+		}
 		if err := upgradeSchema(ctx, c); err != nil {
 			return err
 		}
@@ -136,10 +138,10 @@ func (p *Postgres) upgrade(ctx context.Context) (installation string, err error)
 	return installation, err
 }
 
-// changeSchema runs a transaction beside which no other node changes the schema.
+// changeSchema runs a transaction beside which no node writes.
 func (p *Postgres) changeSchema(ctx context.Context, change func(*conn) error) error {
 	isLost, err := p.pool.with(ctx, func(c *conn) error {
-		if err := c.script(ctx, `BEGIN; SELECT pg_advisory_xact_lock(hashtext('parley ' || current_schema()))`); err != nil {
+		if err := c.script(ctx, `BEGIN; `+writeLock); err != nil {
 			return err
 		}
 		if err := change(c); err != nil {

@@ -31,7 +31,7 @@ func openPostgres(t *testing.T, url, node string) *Store {
 	return s
 }
 
-func TestPostgresOfNodesThatStartAtOnceOneWorks(t *testing.T) {
+func TestPostgresNodesMayStartAtOnce(t *testing.T) {
 	url := storetest.NewDatabase(t)
 	outcomes := make([]string, 4)
 	var nodes sync.WaitGroup
@@ -39,13 +39,10 @@ func TestPostgresOfNodesThatStartAtOnceOneWorks(t *testing.T) {
 		nodes.Go(func() {
 			_, err := tryPostgres(t, url, fmt.Sprint("node", i))
 			outcomes[i] = fmt.Sprint(err)
-			if busy, ok := errors.AsType[*Busy](err); ok && busy.Away == nil {
-				outcomes[i] = "waits"
-			}
 		})
 	}
 	nodes.Wait()
-	same[[]string](t, "[<nil> waits waits waits]")(slices.Sorted(slices.Values(outcomes)), nil)
+	same[[]string](t, "[<nil> <nil> <nil> <nil>]")(outcomes, nil)
 }
 
 func TestPostgresFencesOffTheFormerHolder(t *testing.T) {

@@ -188,7 +188,7 @@ func (e *sqliteEngine) query(ctx context.Context, query string, args []any, read
 func (e *sqliteEngine) transact(run func(executor) error) error {
 	_, err := e.exec(`BEGIN IMMEDIATE`, nil)
 	if err == nil {
-		err = run(e.exec)
+		err = run(e)
 	}
 	if err == nil {
 		_, err = e.exec(`COMMIT`, nil)

@@ -44,8 +44,11 @@ type rows interface {
 	Scan(fields ...any) error
 }
 
-// An executor runs a statement, and returns the number of rows that it changed.
-type executor func(query string, args []any) (int64, error)
+// An executor is an open transaction.
+type executor interface {
+	// exec runs a statement, and returns the number of rows that it changed.
+	exec(query string, args []any) (int64, error)
+}
 
 // dialects is a query that each engine words its own way.
 type dialects struct{ sqlite, postgres string }
@@ -59,6 +62,7 @@ type Store struct {
 	board        notice.Board
 	settings     memo[string]
 	hasNotes     memo[bool] // by scope
+	locks        localLocks
 }
 
 func newStore(e engine, installation string, logger *slog.Logger) *Store {
@@ -101,7 +105,7 @@ func (s *Store) Close() error {
 	return s.engine.close()
 }
 
-// CheckLease fails if another node may have taken over. Call it just before anything that leaves the process.
+// CheckLease fails if the other nodes may have taken over this one's work. Call it just before anything that leaves the process.
 func (s *Store) CheckLease() error { return s.engine.checkLease() }
 
 // Verify returns nil if the database is within reach, and is still the one that was opened.
@@ -139,6 +143,22 @@ const putSetting = `INSERT INTO settings VALUES (?, ?) ON CONFLICT (key) DO UPDA
 func (s *Store) SetSetting(ctx context.Context, key, value string) error {
 	return s.writer.do(ctx, func(t *tx) {
 		t.exec(putSetting, key, value)
+	})
+}
+
+// SettingOr stores a value unless there is one, and returns the one that holds.
+func (s *Store) SettingOr(ctx context.Context, key, value string) (string, error) {
+	err := s.writer.do(ctx, func(t *tx) { t.exec(`INSERT INTO settings VALUES (?, ?) ON CONFLICT DO NOTHING`, key, value) })
+	if err != nil {
+		return "", err
+	}
+	return one(ctx, s, column[string], `SELECT value FROM settings WHERE key = ?`, key)
+}
+
+// NoteCount adds one to a setting that is a number, without waiting for the commit.
+func (s *Store) NoteCount(key string) {
+	s.writer.later(func(t *tx) {
+		t.exec(`INSERT INTO settings VALUES (?, '1') ON CONFLICT (key) DO UPDATE SET value = CAST(CAST(settings.value AS BIGINT) + 1 AS TEXT)`, key)
 	})
 }
 

@@ -29,6 +29,7 @@ type write struct {
 	done     chan error // nil for a deferred write
 	in       *sequence  // nil for one that stands alone
 	foreseen *foresight // nil for most
+	urgent   bool
 }
 
 // In a sequence, the writes after one that failed fail with it.
@@ -69,7 +70,7 @@ func startWriter(e engine, board *notice.Board, logger *slog.Logger) *writer {
 // commit in the order they were started. The context bounds only the wait for
 // room in the queue: a queued write always has a known outcome.
 func (w *writer) start(ctx context.Context, in *sequence, run func(*tx)) <-chan error {
-	wr := write{run, make(chan error, 1), in, foresightIn(ctx)}
+	wr := write{run, make(chan error, 1), in, foresightIn(ctx), true}
 	if err := w.enqueue(ctx, wr); err != nil {
 		wr.end(err)
 	}
@@ -85,6 +86,11 @@ func (w *writer) later(run func(*tx)) {
 	if err := w.enqueue(context.Background(), write{run: run}); err != nil {
 		w.logger.Error("a database write was dropped", "err", err)
 	}
+}
+
+// soon is later for a write that others wait for, and so does not wait for company.
+func (w *writer) soon(run func(*tx)) {
+	_ = w.enqueue(context.Background(), write{run: run, urgent: true}) // a closed store's node has left
 }
 
 func (w *writer) enqueue(ctx context.Context, wr write) error {
@@ -138,7 +144,7 @@ func (w *writer) loop() {
 // gather collects what is queued, waiting a little while nobody needs it.
 func (w *writer) gather(first write) []write {
 	batch := []write{first}
-	awaited := first.done != nil
+	awaited := first.urgent
 	var patience <-chan time.Time
 	if !awaited {
 		patience = time.After(deferFor)
@@ -150,7 +156,7 @@ func (w *writer) gather(first write) []write {
 				return batch
 			}
 			batch = append(batch, wr)
-			awaited = awaited || wr.done != nil
+			awaited = awaited || wr.urgent
 		case <-patience:
 			return batch
 		}
@@ -168,6 +174,7 @@ func (w *writer) commit(batch []write) error {
 			}
 			wr.run(t)
 		}
+		t.mailChanges()
 		return t.err
 	})
 	w.failing = err != nil
@@ -176,6 +183,7 @@ func (w *writer) commit(batch []write) error {
 	}
 	if err == nil {
 		w.board.Post(t.topics...)
+		t.deliverOwn()
 	}
 	return err
 }
@@ -187,6 +195,8 @@ type tx struct {
 	run    executor
 	err    error
 	topics []string
+	// letters are for the nodes, and go with the commit.
+	letters []Letter
 }
 
 // exec runs a statement and returns the number of rows it changed.
@@ -194,18 +204,24 @@ func (t *tx) exec(query string, args ...any) (changed int64) {
 	if t.err != nil || query == "" {
 		return 0
 	}
-	changed, t.err = t.run(query, args)
+	changed, t.err = t.run.exec(query, args)
 	topics, known := t.w.topics[query]
 	if !known {
 		topics = topicsOf(query)
 		t.w.topics[query] = topics
 	}
 	for _, topic := range topics {
-		if changed > 0 && !slices.Contains(t.topics, topic) {
-			t.topics = append(t.topics, topic)
+		if changed > 0 {
+			t.announce(topic)
 		}
 	}
 	return changed
+}
+
+func (t *tx) announce(topic string) {
+	if !slices.Contains(t.topics, topic) {
+		t.topics = append(t.topics, topic)
+	}
 }
 
 // execEither is exec for a statement that differs. An engine with no wording does nothing.

@@ -121,6 +121,7 @@ func (m *Manager) addSessionServer(ctx context.Context, key serverKey, given jso
 	err = s.test(ctx)
 	if err == nil {
 		err = m.sessions.Put(ctx, store.VaultKey{Owner: key.conversation, Name: key.name}, entries[written])
+		s.isStored.Store(err == nil)
 	}
 	status := s.detail(ctx)
 	if err != nil {
@@ -169,6 +170,8 @@ func (m *Manager) reserve(key serverKey, settings config.MCPServer) (*server, er
 }
 
 func (m *Manager) removeSessionServer(ctx context.Context, key serverKey) error {
+	m.following.Lock()
+	defer m.following.Unlock()
 	m.mu.Lock()
 	s := m.servers[key]
 	if s != nil && key.conversation != "" {
@@ -185,27 +188,10 @@ func (m *Manager) removeSessionServer(ctx context.Context, key serverKey) error 
 
 // Forget removes a conversation's servers.
 func (m *Manager) Forget(ctx context.Context, conversation string) (err error) {
+	m.followOtherNodes(ctx)
 	for _, s := range m.in(conversation) {
 		if s.conversation != "" {
 			err = errors.Join(err, m.removeSessionServer(ctx, s.serverKey))
-		}
-	}
-	return err
-}
-
-func (m *Manager) loadSessionServers(ctx context.Context) error {
-	keys, err := m.sessions.Keys(ctx)
-	for _, k := range keys {
-		var settings config.MCPServer
-		entry, err := m.sessions.Get(ctx, k)
-		if err == nil {
-			settings, err = m.parseSessionEntry(k.Name, entry)
-		}
-		if err == nil {
-			_, err = m.reserve(serverKey{k.Owner, k.Name}, settings)
-		}
-		if err != nil {
-			m.options.Logger.Warn("a conversation's MCP server is skipped", "session", k.Owner, "server", k.Name, "err", err)
 		}
 	}
 	return err

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/parley/parley/internal/base/notice"
 	"github.com/parley/parley/internal/base/secret"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/config"
@@ -61,6 +62,9 @@ type Manager struct {
 	logins   sync.Map // by OAuth state, to chan url.Values
 	// loginStates maps a URL to its *loginState.
 	loginStates sync.Map
+	// sealed hears of changes to what is encrypted, which other nodes make too. following orders the work that they cause.
+	sealed    *notice.Listener
+	following sync.Mutex
 
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -81,6 +85,7 @@ func New(ctx context.Context, o Options) (*Manager, error) {
 		sessions: store.Vault[json.RawMessage]{Store: o.Store, Box: o.Box, Kind: "mcp-session"},
 		values:   store.Vault[string]{Store: o.Store, Box: o.Box, Kind: "mcp-value"},
 		catalogs: store.Vault[ownCatalog]{Store: o.Store, Box: o.Box, Kind: "mcp-catalog"}}
+	m.sealed = o.Store.Notices().For("sealed")
 	m.openGrants()
 	m.ctx, m.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	o.Tools.Set("mcp", m.manageTool())
@@ -169,6 +174,7 @@ func (m *Manager) in(conversation string) (servers []*server) {
 
 // Prepare waits a few seconds at most for the caller's servers to have their tools listed.
 func (m *Manager) Prepare(ctx context.Context, c toolcenter.Caller) {
+	m.followOtherNodes(ctx)
 	servers := m.in(c.Conversation)
 	if len(servers) == 0 {
 		return
@@ -275,4 +281,5 @@ func (m *Manager) Close() {
 	m.cancel()
 	m.work.Wait()
 	m.grants.Close()
+	m.sealed.Close()
 }

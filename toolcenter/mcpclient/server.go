@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/parley/parley/internal/base/secret"
@@ -42,6 +43,8 @@ type server struct {
 	private secret.Redactor
 	// values masks its person's values, which are kept out of its results too.
 	values secret.Redactor
+	// isStored is set on a conversation's server once its entry is in the store.
+	isStored atomic.Bool
 
 	// ctx ends when the server is retired or the manager closed.
 	ctx    context.Context

@@ -9,11 +9,11 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/internal/cluster"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/toolcenter"
@@ -58,6 +58,8 @@ type Options struct {
 	Logger *slog.Logger
 	// Roster, if set, is asked before each run in a group.
 	Roster Roster
+	// Node, if set, leaves the clock to the node that has the lease. It must not have been started.
+	Node *cluster.Node
 }
 
 // A Scheduler holds the jobs. It is safe for concurrent use.
@@ -65,11 +67,6 @@ type Scheduler struct {
 	options  Options
 	changed  chan struct{}
 	outcomes chan outcome
-
-	// mu orders changes to jobs.
-	mu sync.Mutex
-	// busy holds the jobs whose last occurrence has not ended.
-	busy map[string]bool
 }
 
 // An outcome is how an occurrence ended. A success has no problem.
@@ -81,7 +78,21 @@ type outcome struct {
 
 // New returns a scheduler that runs nothing until [Scheduler.Run].
 func New(o Options) *Scheduler {
-	return &Scheduler{options: o, changed: make(chan struct{}, 1), outcomes: make(chan outcome, 1024), busy: map[string]bool{}}
+	s := &Scheduler{options: o, changed: make(chan struct{}, 1), outcomes: make(chan outcome, 1024)}
+	o.Node.OnChange(s.wake, "jobs")
+	return s
+}
+
+func (s *Scheduler) wake() {
+	select {
+	case s.changed <- struct{}{}:
+	default:
+	}
+}
+
+// lock orders changes to jobs.
+func (s *Scheduler) lock(ctx context.Context) (unlock func(), err error) {
+	return s.options.Store.Lock(ctx, "jobs")
 }
 
 func decode(row store.Job, err error) (j Job, _ error) {
@@ -101,12 +112,8 @@ func (s *Scheduler) save(ctx context.Context, j Job) error {
 	if j.Paused {
 		due = time.Time{}
 	}
-	err = s.options.Store.PutJob(ctx, store.Job{ID: j.ID, Person: j.Caller.Person, Job: encoded}, due)
-	select {
-	case s.changed <- struct{}{}:
-	default:
-	}
-	return err
+	defer s.wake()
+	return s.options.Store.PutJob(ctx, store.Job{ID: j.ID, Person: j.Caller.Person, Job: encoded}, due)
 }
 
 // Jobs lists a person's jobs, or everyone's for "".
@@ -123,6 +130,7 @@ func (s *Scheduler) Jobs(ctx context.Context, person string) (jobs []Job, err er
 // Run starts each job when it is due, until ctx ends. With no jobs it only sleeps.
 func (s *Scheduler) Run(ctx context.Context) error {
 	for {
+		leasesChanged := s.options.Node.Changed()
 		var alarm <-chan time.Time
 		if wait, err := s.startDue(ctx); err == nil {
 			alarm = time.After(min(wait, longestSleep))
@@ -133,6 +141,7 @@ func (s *Scheduler) Run(ctx context.Context) error {
 		select {
 		case <-alarm:
 		case <-s.changed:
+		case <-leasesChanged:
 		case o := <-s.outcomes:
 			s.count(ctx, o)
 		case <-ctx.Done():
@@ -143,14 +152,20 @@ func (s *Scheduler) Run(ctx context.Context) error {
 
 // startDue starts the first job if it is due, and returns how long to wait before looking again.
 func (s *Scheduler) startDue(ctx context.Context) (time.Duration, error) {
+	if !s.options.Node.Holds(cluster.Upkeep) {
+		return longestSleep, nil
+	}
 	j, err := decode(s.options.Store.NextJob(ctx))
 	if wait := time.Until(j.start()); err != nil || wait > 0 {
 		return wait, err
 	}
 	// This may wait for a platform, so jobs stay free to change meanwhile.
 	who, objection, unsure := s.vet(ctx, j)
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	unlock, err := s.lock(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer unlock()
 	current, err := decode(s.options.Store.Job(ctx, j.ID))
 	switch {
 	case err != nil && !errors.Is(err, store.ErrNotFound):
@@ -159,7 +174,10 @@ func (s *Scheduler) startDue(ctx context.Context) (time.Duration, error) {
 		return 0, nil
 	}
 	j = current
+	busy, err := s.options.Store.HasUnanswered(ctx, keyPrefix+j.ID+"/", occurrenceKey(j.ID, j.Due))
 	switch {
+	case err != nil:
+		return 0, err
 	case unsure != nil:
 		s.options.Logger.Warn("a schedule is put off, since its owner's access could not be checked", "schedule", j.ID, "err", unsure)
 		j.NotBefore = time.Now().Add(askAgainAfter)
@@ -172,7 +190,7 @@ func (s *Scheduler) startDue(ctx context.Context) (time.Duration, error) {
 			err = s.options.Host.Tell(ctx, who, objection)
 		}
 		return 0, err
-	case s.busy[j.ID]:
+	case busy:
 		s.options.Logger.Warn("a schedule's run is skipped, since the last has not ended", "schedule", j.ID)
 		err = ErrRefused
 	default:
@@ -198,14 +216,16 @@ func (s *Scheduler) startLocked(ctx context.Context, j Job, who toolcenter.Calle
 		message += "\n\n" + words.JobLate.In(who.Language, j.local(due, who.Language))
 	}
 	who.Scheduled = true
-	key := fmt.Sprintf("%s%s/%d", keyPrefix, j.ID, due.UnixMilli())
-	started, err := s.options.Host.Enqueue(ctx, key, who, message, j.Reminder)
+	key := occurrenceKey(j.ID, due)
+	_, err := s.options.Host.Enqueue(ctx, key, who, message, j.Reminder)
 	if errors.Is(err, ErrRefused) {
 		s.Finished(key, err.Error())
-	} else if started {
-		s.busy[j.ID] = true
 	}
 	return err
+}
+
+func occurrenceKey(job string, due time.Time) string {
+	return fmt.Sprintf("%s%s/%d", keyPrefix, job, due.UnixMilli())
 }
 
 // Finished takes note of how a turn ended, if it was a job's. It does not block.
@@ -229,9 +249,11 @@ func (s *Scheduler) report(key string, o outcome) {
 
 // count pauses a job that keeps failing, and tells its owner.
 func (s *Scheduler) count(ctx context.Context, o outcome) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.busy, o.id)
+	unlock, err := s.lock(ctx)
+	if err != nil {
+		return
+	}
+	defer unlock()
 	j, err := decode(s.options.Store.Job(ctx, o.id))
 	if err != nil || j.Paused || o.problem == "" && j.Failures == 0 {
 		return

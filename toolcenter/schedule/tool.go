@@ -77,8 +77,11 @@ func shownTo(c toolcenter.Caller, jobs []Job) []Job {
 
 // act carries out an action on the caller's own jobs, or with oversee on other people's too.
 func (s *Scheduler) act(ctx context.Context, c toolcenter.Caller, in input, oversee bool) (string, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	unlock, err := s.lock(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
 	jobs, err := s.Jobs(ctx, c.Person)
 	if err != nil {
 		return "", err
@@ -107,8 +110,6 @@ func (s *Scheduler) act(ctx context.Context, c toolcenter.Caller, in input, over
 		return "", errNoJob(in.ID, c.Language)
 	case in.Action == "remove":
 		return words.JobRemoved.In(c.Language, in.ID), s.options.Store.DeleteJob(ctx, in.ID)
-	case in.Action == "run" && s.busy[in.ID]:
-		return "", errors.New("its last run has not ended yet")
 	case in.Action == "run":
 		return "It runs next in its chat.", s.runLocked(ctx, jobs[i])
 	default:
@@ -118,6 +119,10 @@ func (s *Scheduler) act(ctx context.Context, c toolcenter.Caller, in input, over
 
 // runLocked starts a job out of turn.
 func (s *Scheduler) runLocked(ctx context.Context, j Job) error {
+	busy, err := s.options.Store.HasUnanswered(ctx, keyPrefix+j.ID+"/", "")
+	if err != nil || busy {
+		return cmp.Or(err, errors.New("its last run has not ended yet"))
+	}
 	who, objection, err := s.vet(ctx, j)
 	if err != nil {
 		return err
@@ -161,8 +166,11 @@ func (s *Scheduler) Remove(ctx context.Context, id string) error {
 
 // Exclusive runs do while no job is being started or changed.
 func (s *Scheduler) Exclusive(do func() error) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	unlock, err := s.lock(context.Background())
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	return do()
 }
 

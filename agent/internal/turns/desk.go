@@ -28,6 +28,8 @@ type Question struct {
 	// the conversation where it was asked.
 	ForOwners bool
 	Expires   time.Time
+	// Node is set on the copy of a question that another node's turn waits for.
+	Node int64
 
 	answered   chan toolcenter.Answer
 	passedOver chan struct{}
@@ -72,11 +74,12 @@ func (q *Question) askedOf(c toolcenter.Caller) bool {
 	return here && q.AnswerableBy(c) && !q.claimed && !c.Scheduled
 }
 
-// passOver notes that the caller wrote something else. An owner's next "ok" is
+// passOverLocked notes that the caller wrote something else. An owner's next "ok" is
 // then about that, and no longer approves anything.
-func (q *Question) passOver(c toolcenter.Caller) {
+func (d *Desk) passOverLocked(q *Question, c toolcenter.Caller) {
 	if place, _ := q.placeOf(c); place != (Place{}) {
 		delete(q.shown, place)
+		d.shareLocked(Change{ID: q.ID, At: place, Step: passed})
 		return
 	}
 	select {
@@ -96,9 +99,14 @@ func (q *Question) OptionOr(said string) string {
 
 // A Desk holds the open questions. The zero value is empty. It is safe for concurrent use.
 type Desk struct {
+	// Share, if set, passes each change to the other nodes' desks. It must not block.
+	Share func(Change)
+
 	mu       sync.Mutex
 	open     []*Question
 	watchers []chan struct{}
+	// watchedAt has the other nodes at which an owner watches.
+	watchedAt []int64
 }
 
 func (d *Desk) announceLocked() {
@@ -126,12 +134,17 @@ func (d *Desk) Open(q *Question) error {
 	if own >= maxOwnQuestions {
 		return fmt.Errorf("%d of this person's questions are waiting already", own)
 	}
+	d.addLocked(q)
+	d.shareLocked(Change{ID: q.ID, Step: opened, Question: q})
+	return nil
+}
+
+func (d *Desk) addLocked(q *Question) {
 	q.answered = make(chan toolcenter.Answer, 1)
 	q.passedOver = make(chan struct{}, 1)
 	q.shown = map[Place]chan struct{}{}
 	d.open = append(d.open, q)
 	d.announceLocked()
-	return nil
 }
 
 // Show has send put a question somewhere. A plain message answers it there only if that works.
@@ -139,12 +152,16 @@ func (d *Desk) Show(q *Question, at Place, send func() error) error {
 	stands := make(chan struct{})
 	d.mu.Lock()
 	q.shown[at] = stands
+	d.shareLocked(Change{ID: q.ID, At: at, Step: showing})
 	d.mu.Unlock()
-	err := send()
-	if err == nil {
-		close(stands)
+	if err := send(); err != nil {
+		return err
 	}
-	return err
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	close(stands)
+	d.shareLocked(Change{ID: q.ID, At: at, Step: standing})
+	return nil
 }
 
 // Seen reports whether the caller can have read the question that they seem to answer.
@@ -165,7 +182,7 @@ func (d *Desk) Seen(q *Question, c toolcenter.Caller) bool {
 func (d *Desk) Watched() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return len(d.watchers) > 0
+	return len(d.watchers)+len(d.watchedAt) > 0
 }
 
 // Withdraw removes a question, and reports whether it was still open.
@@ -177,6 +194,9 @@ func (d *Desk) Withdraw(q *Question) bool {
 		return false
 	}
 	d.open = slices.Delete(d.open, i, i+1)
+	if q.Node == 0 {
+		d.shareLocked(Change{ID: q.ID, Step: closed})
+	}
 	d.announceLocked()
 	return true
 }
@@ -203,33 +223,50 @@ func (d *Desk) Watch() (changed <-chan struct{}, stop func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.watchers = append(d.watchers, w)
+	d.shareWatchLocked()
 	d.announceLocked()
 	return w, func() {
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		d.watchers = slices.DeleteFunc(d.watchers, func(other chan struct{}) bool { return other == w })
+		d.shareWatchLocked()
 	}
 }
 
-// Claim returns the question that a text answers, if any, and keeps later
-// messages from answering it too. Any text answers an open question. A request
-// for leave takes only a plain yes or no, and only if no other is waiting.
+// Claim returns the question that a text answers, if any, and keeps later messages from answering it too.
 func (d *Desk) Claim(c toolcenter.Caller, said string) *Question {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	asked := slices.DeleteFunc(slices.Clone(d.open), func(q *Question) bool { return !q.askedOf(c) })
-	i := slices.IndexFunc(asked, func(q *Question) bool { return !q.AsksLeave() })
-	if i < 0 && len(asked) == 1 && isYesOrNo(said) {
-		i = 0
+	answered, asked := d.answeredLocked(c, said)
+	if answered != nil {
+		answered.claimed = true
+		return answered
 	}
-	if i < 0 {
-		for _, q := range asked {
-			q.passOver(c)
-		}
-		return nil
+	for _, q := range asked {
+		d.passOverLocked(q, c)
 	}
-	asked[i].claimed = true
-	return asked[i]
+	return nil
+}
+
+// Awaits reports whether Claim would find a question.
+func (d *Desk) Awaits(c toolcenter.Caller, said string) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	answered, _ := d.answeredLocked(c, said)
+	return answered != nil
+}
+
+// answeredLocked picks among the questions that the caller has been asked. Any text answers an
+// open question. A request for leave takes only a plain yes or no, and only if no other is waiting.
+func (d *Desk) answeredLocked(c toolcenter.Caller, said string) (answered *Question, asked []*Question) {
+	asked = slices.DeleteFunc(slices.Clone(d.open), func(q *Question) bool { return !q.askedOf(c) })
+	if i := slices.IndexFunc(asked, func(q *Question) bool { return !q.AsksLeave() }); i >= 0 {
+		return asked[i], asked
+	}
+	if len(asked) == 1 && isYesOrNo(said) {
+		return asked[0], asked
+	}
+	return nil, asked
 }
 
 // Unclaim lets another message answer the question, if there is one.

@@ -63,6 +63,8 @@ type Entry struct {
 	// Committing, if set, reports whether the message is new and only waits for the
 	// disk. Run is then called at once, and must keep nothing before Accepted.
 	Committing func() bool
+	// Settled, if set, hears the outcome. It must not block, or use the queue.
+	Settled func(Outcome)
 
 	queue    *Queue
 	arrived  time.Time
@@ -102,6 +104,16 @@ func (q *Queue) AnsweredEntry() *Entry {
 	e := q.NewEntry(Label{}, nil)
 	close(e.done)
 	return e
+}
+
+// StandIn returns an entry for a message that may be in another node's queue. settle must be called once at most.
+func (q *Queue) StandIn(l Label, accepted func() error) (e *Entry, settle func(Outcome)) {
+	e = q.NewEntry(l, nil)
+	e.accepted = accepted
+	return e, func(o Outcome) {
+		e.outcome = o
+		close(e.done)
+	}
 }
 
 // Accepted waits until the message is on disk, or says why it never will be.

@@ -76,16 +76,7 @@ func (q *Queue) UntilShutdown(ctx context.Context) (_ context.Context, stop func
 }
 
 // A Standing is what a new entry would join.
-type Standing struct {
-	// Bytes, AtOnce and Tasks count what its person has open, anywhere.
-	Bytes, AtOnce, Tasks int
-	// Waiting counts its conversation's queue, and OwnWaiting its person's part of that.
-	Waiting, OwnWaiting int
-	// JoinsBatch means that the last to wait is of its batch.
-	JoinsBatch bool
-	// Stoppable is the entry that a stop would end, if any.
-	Stoppable *Entry
-}
+type Standing = store.Standing
 
 // Submit queues an entry if admit has no objection. save starts to store the
 // message, and returns a function that waits for the disk. Neither may block.
@@ -129,7 +120,8 @@ func (q *Queue) standingLocked(e *Entry) Standing {
 		s.JoinsBatch = e.Batch != "" && other.Batch == e.Batch
 	}
 	if current := c.current(); current != nil && !current.stopped {
-		s.Stoppable = current
+		s.Stoppable = true
+		s.StoppableOf = current.Person
 	}
 	return s
 }
@@ -216,6 +208,9 @@ func (q *Queue) settleLocked(e *Entry, o Outcome) {
 	q.untrackLocked(e)
 	e.outcome = o
 	close(e.done)
+	if e.Settled != nil {
+		e.Settled(o)
+	}
 }
 
 // Find returns the open entry with a key, or nil.
@@ -265,6 +260,23 @@ func (q *Queue) AllCurrent() (entries []*Entry) {
 	return entries
 }
 
+// Busy names the conversations in which something runs or is about to.
+func (q *Queue) Busy() (names []string) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for name, c := range q.conversations {
+		if c.working {
+			names = append(names, name)
+		}
+	}
+	for _, e := range q.open {
+		if e.AtOnce {
+			names = append(names, e.Conversation)
+		}
+	}
+	return names
+}
+
 // Load counts the entries that hold a slot, and the rest.
 func (q *Queue) Load() (running, waiting int) {
 	q.mu.Lock()
@@ -280,6 +292,11 @@ func (q *Queue) Load() (running, waiting int) {
 	return running, all - running
 }
 
+// InProgress is why [Queue.Exclusive] refuses.
+func InProgress(name string) error {
+	return fmt.Errorf("the conversation %s has a message in progress; wait for it, or send /stop there", name)
+}
+
 // Exclusive runs do while no turn of the conversation can. It refuses if the
 // conversation has work.
 func (q *Queue) Exclusive(name string, do func() error) error {
@@ -287,7 +304,7 @@ func (q *Queue) Exclusive(name string, do func() error) error {
 	c := q.conversationLocked(name)
 	if c.current() != nil || c.working {
 		q.mu.Unlock()
-		return fmt.Errorf("the conversation %s has a message in progress; wait for it, or send /stop there", name)
+		return InProgress(name)
 	}
 	c.working = true
 	q.mu.Unlock()

@@ -137,6 +137,9 @@ func (m *Metrics) writeGauges(w io.Writer) {
 		gauges.NewGauge("parley_disk_free_bytes", nil).Set(float64(free))
 	}
 	for _, c := range m.sources.Connectors() {
+		if c.State == connectors.Elsewhere {
+			continue
+		}
 		if up := gauges.GetOrCreateGauge(series("parley_connector_up", label("connector", c.Name)), nil); c.State == connectors.Running {
 			up.Set(1)
 		}

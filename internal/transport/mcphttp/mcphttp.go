@@ -80,6 +80,8 @@ type Endpoint struct {
 	Listener config.Listener
 	People   People
 	Limits   func() config.Limits
+	// OneOfSeveral means that a session may have begun at another node. Its requests are then served without one.
+	OneOfSeveral bool
 
 	stateless, stateful http.Handler
 	answering           atomic.Int32 // requests under way, event streams aside
@@ -153,7 +155,7 @@ func (e *Endpoint) serve(w http.ResponseWriter, r *http.Request) {
 	r = r.WithContext(ctx)
 	r.Header.Set("Authorization", "Bearer checked")
 	switch {
-	case r.Header.Get("Mcp-Session-Id") != "":
+	case e.isOwnSession(r.Header.Get("Mcp-Session-Id")):
 		e.stateful.ServeHTTP(&x.stream, r)
 	case method == "initialize" && r.Header.Get("Mcp-Protocol-Version") < firstStatelessVersion:
 		e.makeRoom()
@@ -161,6 +163,18 @@ func (e *Endpoint) serve(w http.ResponseWriter, r *http.Request) {
 	default:
 		e.stateless.ServeHTTP(&x.stream, r)
 	}
+}
+
+func (e *Endpoint) isOwnSession(id string) bool {
+	if id == "" || !e.OneOfSeveral {
+		return id != ""
+	}
+	for session := range e.Server.Sessions() {
+		if session.ID() == id {
+			return true
+		}
+	}
+	return false
 }
 
 // awaitAnswers returns a moment after the last request is answered. A client

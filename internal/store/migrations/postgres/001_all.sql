@@ -1,5 +1,5 @@
 -- The tables of migrations/sqlite, which describes them, with their columns in the
--- same order; and after those, the logs and the lease. No extension is needed.
+-- same order; and after those, the logs and what the nodes share. No extension is needed.
 
 -- Names of logs are the same in any letter case, as they are on some disks.
 CREATE COLLATION nocase (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
@@ -259,14 +259,47 @@ CREATE TABLE log_lines (
     PRIMARY KEY (log, start)
 );
 
--- These two have one row each. Every commit updates the fence, which is apart from
--- the lease so that a long one does not hold up a renewal.
-CREATE TABLE lease (holder TEXT NOT NULL, epoch BIGINT NOT NULL, expires TIMESTAMPTZ NOT NULL);
-INSERT INTO lease VALUES ('', 0, '-infinity');
-CREATE TABLE fence (epoch BIGINT NOT NULL, commits BIGINT NOT NULL);
-INSERT INTO fence VALUES (0, 0);
+-- A row is one run of a node, and all that it holds ends with it. It has read the mail up to mail_read.
+CREATE TABLE nodes (
+    epoch     BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    name      TEXT COLLATE "C" NOT NULL,
+    version   TEXT NOT NULL,
+    serving   BOOLEAN NOT NULL DEFAULT FALSE,
+    expires   TIMESTAMPTZ NOT NULL,
+    mail_read BIGINT NOT NULL
+);
+-- Every commit updates its node's fence, which is apart so that a long one does not hold up a renewal.
+CREATE TABLE fences (node BIGINT PRIMARY KEY REFERENCES nodes ON DELETE CASCADE, commits BIGINT NOT NULL DEFAULT 0);
+-- A lease is for a lasting duty, and a lock for a moment's.
+CREATE TABLE leases (name TEXT COLLATE "C" PRIMARY KEY, node BIGINT NOT NULL REFERENCES nodes ON DELETE CASCADE);
+CREATE TABLE locks (name TEXT COLLATE "C" PRIMARY KEY, node BIGINT NOT NULL REFERENCES nodes ON DELETE CASCADE);
 
-CREATE TABLE nodes (name TEXT COLLATE "C" PRIMARY KEY, version TEXT NOT NULL, seen TIMESTAMPTZ NOT NULL);
+-- A placement gives an unanswered message to a node. One node has all of a family: a conversation and its tasks.
+-- placed and stopped count from placement_changes, so that a node reads only what is new to it.
+CREATE SEQUENCE placement_changes;
+CREATE TABLE placements (
+    key          TEXT PRIMARY KEY,
+    seq          BIGINT NOT NULL,
+    conversation TEXT NOT NULL,
+    family       TEXT NOT NULL,
+    node         BIGINT NOT NULL,
+    person       TEXT NOT NULL DEFAULT '',
+    bytes        BIGINT NOT NULL DEFAULT 0,
+    at_once      BOOLEAN NOT NULL DEFAULT FALSE,
+    batch        TEXT NOT NULL DEFAULT '',
+    resumed      BOOLEAN NOT NULL DEFAULT FALSE,
+    placed       BIGINT NOT NULL DEFAULT nextval('placement_changes'),
+    stopped      BIGINT NOT NULL DEFAULT 0
+);
+CREATE INDEX placements_node ON placements (node, greatest(placed, stopped));
+CREATE INDEX placements_family ON placements (family);
+CREATE INDEX placements_person ON placements (person);
+
+-- A row is what one commit has to tell the other nodes. It goes once all have read it.
+CREATE TABLE mail (seq BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY, sender BIGINT NOT NULL, body BYTEA NOT NULL);
+
+-- A rate's bucket is full again at refilled.
+CREATE TABLE rates (name TEXT PRIMARY KEY, refilled TIMESTAMPTZ NOT NULL);
 
 CREATE TABLE schema_version (version BIGINT NOT NULL);
 INSERT INTO schema_version VALUES (0);
