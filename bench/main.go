@@ -22,7 +22,7 @@ type benchmark struct {
 
 var benchmarks = []benchmark{
 	{"idle", idle}, {"prompt", prompt}, {"turn", turn}, {"load", load}, {"kill", kill},
-	{"long-session", longSession}, {"many-sessions", manySessions}, {"ask", ask}, {"memory", memory},
+	{"long-session", longSession}, {"many-sessions", manySessions}, {"ask", ask}, {"memory", memory}, {"nodes", nodes},
 }
 
 func main() {

@@ -32,6 +32,8 @@ const (
 // A rig is a data directory with a Telegram bot, MCP Ask and a model, all fake but Parley.
 type rig struct {
 	binary, relay, dir string
+	// database is empty for SQLite.
+	database string
 	// bare means that start runs the relay in place of Parley.
 	bare     bool
 	telegram *telegramtest.Server
@@ -43,7 +45,7 @@ type rig struct {
 }
 
 func newRig(binary, relay, dir string) *rig {
-	r := &rig{binary: binary, relay: relay, dir: dir, telegram: telegramtest.New(1), model: modeltest.New(), polled: make(chan struct{}, 1)}
+	r := &rig{binary: binary, relay: relay, dir: dir, database: os.Getenv("PARLEY_TEST_DATABASE_URL"), telegram: telegramtest.New(1), model: modeltest.New(), polled: make(chan struct{}, 1)}
 	members := make([]string, maxChats)
 	for i := range members {
 		members[i], r.answers[i+1] = strconv.Itoa(i+1), make(chan struct{}, 4)
@@ -67,9 +69,12 @@ func newRig(binary, relay, dir string) *rig {
 	r.write("config/connectors.json", fmt.Sprintf(`{"web": {"port": 0}, "mcp": {"port": 0}, "mcpAsk": {"enabled": true, "port": %d},
 		"telegram": {"botToken": %q, "apiUrl": %q, "pacing": false, "allowFrom": [%s]}}`,
 		l.Addr().(*net.TCPAddr).Port, r.telegram.Token, r.telegram.URL, strings.Join(members, ",")))
-	r.write("config/agent.json", fmt.Sprintf(`{"models": {"main": {"baseUrl": "%s/v1", "apiKey": %q, "model": "bench"}}, "maxConcurrentTurns": %d}`,
-		r.model.URL, modeltest.Key, maxChats))
+	r.write("config/agent.json", r.agentConfig(maxChats))
 	return r
+}
+
+func (r *rig) agentConfig(slots int) string {
+	return fmt.Sprintf(`{"models": {"main": {"baseUrl": "%s/v1", "apiKey": %q, "model": "bench"}}, "maxConcurrentTurns": %d}`, r.model.URL, modeltest.Key, slots)
 }
 
 func (r *rig) close() {
@@ -86,7 +91,7 @@ func (r *rig) write(name, content string) {
 
 func (r *rig) command(args ...string) *exec.Cmd {
 	cmd := exec.Command(r.binary, append(args, "--data", r.dir)...)
-	cmd.Env = []string{"PATH=/usr/bin:/bin", "HOME=" + r.dir, "PARLEY_DATABASE_URL=" + os.Getenv("PARLEY_TEST_DATABASE_URL")}
+	cmd.Env = []string{"PATH=/usr/bin:/bin", "HOME=" + r.dir, "PARLEY_DATABASE_URL=" + r.database}
 	return cmd
 }
 

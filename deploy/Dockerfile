@@ -15,7 +15,7 @@ RUN apt-get update \
  && apt-get install -y --no-install-recommends bubblewrap ca-certificates curl git poppler-utils python3 tini tzdata \
  && rm -rf /var/lib/apt/lists/* \
  && useradd --uid 10001 --user-group --create-home parley \
- && install -d -o parley -g parley -m 0700 /data
+ && install -d -o parley -g parley -m 0700 /data /data/config /data/skills /data/knowledge /workspaces
 COPY --from=ghcr.io/astral-sh/uv:0.9 /uv /uvx /usr/local/bin/
 COPY --from=build /parley /usr/local/bin/parley
 
