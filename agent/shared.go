@@ -188,6 +188,9 @@ func (l *sharedLine) enqueueNew(row store.Placed) {
 	}
 	t := l.agent.arrived(m)
 	l.adopt(t)
+	if _, _, isCommand := l.agent.commandIn(m); !isCommand && m.isPlain() {
+		t.entry.Committing = func() bool { return true } // so that the model is asked while the log's line is committed
+	}
 	stored := func() error { return nil }
 	l.agent.queue.Submit(t.entry, func(turns.Standing) error { return nil }, func() func() error { return stored })
 	_ = t.Accepted() // which cannot fail, and tells an earlier message that this one completes it

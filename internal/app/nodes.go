@@ -109,7 +109,7 @@ func (a *App) maySend(bot string) error {
 
 // prune is for PostgreSQL. On SQLite it follows the syncing of logs.
 func (a *App) prune(ctx context.Context) error {
-	for wait := time.Minute; outbound.Sleep(ctx, wait); wait = time.Hour {
+	for wait := 2 * time.Second; outbound.Sleep(ctx, wait); wait = time.Hour {
 		if err := a.store.Prune(ctx, time.Now()); err != nil && ctx.Err() == nil {
 			a.logger.Error("old rows could not be removed", "err", err)
 		}

@@ -82,7 +82,7 @@ const orAddUsage = `ON CONFLICT (day, person, identity, conversation, model) DO 
 func (s *Store) AddUsage(k UsageKey, spend Spend) {
 	today := day(time.Now())
 	s.writer.later(func(t *tx) {
-		t.exec(`INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) `+orAddUsage,
+		t.write(`INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) `+orAddUsage,
 			today, k.Person, k.Identity, k.Conversation, k.Model, spend.Turns, spend.Input, spend.Output, spend.Cached, spend.Cost, spend.Unpriced)
 		if spend.Cost != 0 {
 			t.addCost(k, today, spend.Cost)

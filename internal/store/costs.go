@@ -19,7 +19,7 @@ func (t *tx) addCost(k UsageKey, day string, cost money.Amount) {
 		payers = append(payers, k.Identity)
 	}
 	for _, payer := range payers {
-		t.exec(`INSERT INTO costs VALUES (?, ?, ?) ON CONFLICT (payer, day) DO UPDATE SET cost = costs.cost + excluded.cost`, payer, day, cost)
+		t.write(`INSERT INTO costs VALUES (?, ?, ?) ON CONFLICT (payer, day) DO UPDATE SET cost = costs.cost + excluded.cost`, payer, day, cost)
 	}
 }
 

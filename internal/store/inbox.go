@@ -131,7 +131,7 @@ type Outcome struct {
 func (s *Store) Finish(ctx context.Context, o Outcome) error {
 	return s.writer.do(ctx, func(t *tx) {
 		if o.Lines == nil {
-			t.exec(`UPDATE inbox SET state = 2, message = NULL, answer = ? WHERE key = ?`, o.Answer, o.Key)
+			t.write(`UPDATE inbox SET state = 2, message = NULL, answer = ? WHERE key = ?`, o.Answer, o.Key)
 		} else {
 			t.exec(`UPDATE inbox SET state = 1, lines = ?, answer = ? WHERE key = ?`, o.Lines, o.Answer, o.Key)
 		}

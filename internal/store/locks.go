@@ -68,12 +68,11 @@ func (s *Store) lockRow(ctx context.Context, name string) error {
 	freed := s.board.For("locks", TopicNodes)
 	defer freed.Close()
 	for {
-		var taken, hasPeers bool
+		var taken bool
 		err := s.writer.do(ctx, func(t *tx) {
 			taken = t.exec(`INSERT INTO locks VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET node = excluded.node WHERE locks.node = excluded.node`, name, s.Epoch()) > 0
-			hasPeers = t.run.(*postgresTx).hasPeers
 		})
-		if err == nil && taken && hasPeers {
+		if err == nil && taken {
 			s.CatchUp(context.WithoutCancel(ctx))
 		}
 		if err != nil || taken {
@@ -88,5 +87,5 @@ func (s *Store) lockRow(ctx context.Context, name string) error {
 }
 
 func (s *Store) unlockRow(name string) {
-	s.writer.soon(func(t *tx) { t.exec(`DELETE FROM locks WHERE name = ? AND node = ?`, name, s.Epoch()) })
+	s.writer.soon(func(t *tx) { t.write(`DELETE FROM locks WHERE name = ? AND node = ?`, name, s.Epoch()) })
 }

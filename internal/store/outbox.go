@@ -17,7 +17,7 @@ func (s *Store) Post(ctx context.Context, o Outbound) error {
 }
 
 func (t *tx) post(o Outbound) {
-	t.exec(`INSERT INTO outbox (bot, chat, reply, created) VALUES (?, ?, ?, ?)`, o.Bot, o.Chat, o.Reply, now())
+	t.write(`INSERT INTO outbox (bot, chat, reply, created) VALUES (?, ?, ?, ?)`, o.Bot, o.Chat, o.Reply, now())
 	tell(t, Others, ReplyWaits, ChatKey{o.Bot, o.Chat})
 }
 
@@ -52,10 +52,10 @@ func (s *Store) WaitingChats(ctx context.Context, bot string) ([]string, error) 
 
 // MarkSent records how many of a reply's parts have arrived.
 func (s *Store) MarkSent(ctx context.Context, seq int64, parts int) error {
-	return s.writer.do(ctx, func(t *tx) { t.exec(`UPDATE outbox SET sent = ? WHERE seq = ?`, parts, seq) })
+	return s.writer.do(ctx, func(t *tx) { t.write(`UPDATE outbox SET sent = ? WHERE seq = ?`, parts, seq) })
 }
 
 // MarkDelivered removes a reply from the outbox.
 func (s *Store) MarkDelivered(ctx context.Context, seq int64) error {
-	return s.writer.do(ctx, func(t *tx) { t.exec(`DELETE FROM outbox WHERE seq = ?`, seq) })
+	return s.writer.do(ctx, func(t *tx) { t.write(`DELETE FROM outbox WHERE seq = ?`, seq) })
 }

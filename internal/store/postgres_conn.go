@@ -113,13 +113,17 @@ func (c *conn) exec(ctx context.Context, query string, args ...any) (int64, erro
 
 // scan runs a query of one row.
 func (c *conn) scan(ctx context.Context, query string, args []any, fields ...any) error {
-	_, err := c.run(ctx, query, args, func(found rows) error {
+	_, err := c.run(ctx, query, args, firstRow(fields))
+	return err
+}
+
+func firstRow(fields []any) func(rows) error {
+	return func(found rows) error {
 		if !found.Next() {
 			return ErrNotFound
 		}
 		return found.Scan(fields...)
-	})
-	return err
+	}
 }
 
 // Bytes travel as they are, and all else as text.

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -49,7 +48,7 @@ func join(ctx context.Context, own pool, claim Claim) (_ *lease, mailRead int64,
 	defer cancel()
 	l := &lease{pool: own, lost: sync.OnceFunc(claim.Lost)}
 	_, err = own.with(asking, func(c *conn) error {
-		if err := c.script(asking, fmt.Sprintf(beginAlone, 0)); err != nil {
+		if err := c.script(asking, `BEGIN; `+stallLimit+`; `+writeLock); err != nil {
 			return err
 		}
 		err := c.scan(asking, `WITH

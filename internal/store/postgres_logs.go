@@ -93,7 +93,7 @@ func (l *logRows) WriteAt(data []byte, offset int64) (int, error) {
 	err := l.resize(offset+int64(len(data)), func(t *tx) {
 		start := offset
 		for line := range bytes.Lines(data) {
-			t.exec(`INSERT INTO log_lines VALUES (?, ?, ?)`, l.name, start, line)
+			t.write(`INSERT INTO log_lines VALUES (?, ?, ?)`, l.name, start, line)
 			start += int64(len(line))
 		}
 	})
@@ -116,7 +116,7 @@ func (l *logRows) Truncate(size int64) error {
 func (l *logRows) resize(size int64, changeLines func(*tx)) error {
 	next := logInfo{size: size, modified: time.Now().UnixMicro()}
 	err := l.store.writer.do(context.Background(), func(t *tx) {
-		t.exec(`INSERT INTO logs VALUES (?, ?, ?) ON CONFLICT (name) DO UPDATE SET size = excluded.size, modified = excluded.modified`,
+		t.write(`INSERT INTO logs VALUES (?, ?, ?) ON CONFLICT (name) DO UPDATE SET size = excluded.size, modified = excluded.modified`,
 			l.name, next.size, next.modified)
 		changeLines(t)
 	})

@@ -83,12 +83,9 @@ func (t *tx) mailChanges() {
 	if len(m.Topics)+len(m.Letters) == 0 {
 		return
 	}
-	t.err = open.begin()
-	if t.err == nil && open.hasPeers {
-		body, _ := json.Marshal(m) // it holds only strings and JSON
-		t.exec(`WITH sent AS (INSERT INTO mail (sender, body) VALUES (?, ?) RETURNING sender) SELECT pg_notify(?, sender::text) FROM sent`,
-			own, body, open.engine.mail.channel)
-	}
+	body, _ := json.Marshal(m) // it holds only strings and JSON
+	t.write(`WITH sent AS (INSERT INTO mail (sender, body) SELECT ?1, ?2 WHERE EXISTS (SELECT FROM fences WHERE node <> ?1) RETURNING sender)
+		SELECT pg_notify(?3, sender::text) FROM sent`, own, body, open.engine.mail.channel)
 }
 
 // deliverOwn gives this node the letters of its own commit, and news of the nodes.

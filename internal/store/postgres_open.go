@@ -91,7 +91,7 @@ const (
 // Open brings the schema up to date and joins the nodes, or returns [Busy].
 func (p *Postgres) Open(ctx context.Context, c Claim, logger *slog.Logger) (*Store, error) {
 	_, err := p.leasePool.with(ctx, func(c *conn) error { return c.script(ctx, endExpiredWrites) })
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == undefinedTable {
+	if hasCode(err, undefinedTable) {
 		err = c.MayCreate()
 	} else if err != nil {
 		err = busyIfAway(err)

@@ -87,7 +87,7 @@ func (s *Store) Place(ctx context.Context, p Placement) (wait func() error) {
 			t.exec(`UPDATE placements SET node = ?, `+resumed+` WHERE family = ?`, node, family)
 		}
 		err = t.accept(ctx, p.Key, p.Session, p.Message)
-		t.exec(`INSERT INTO placements (key, seq, conversation, family, node, person, bytes, at_once, batch)
+		t.write(`INSERT INTO placements (key, seq, conversation, family, node, person, bytes, at_once, batch)
 			SELECT key, seq, conversation, ?, ?, ?, ?, ?, ? FROM inbox WHERE key = ?`, family, node, p.Person, p.Bytes, p.AtOnce, p.Batch, p.Key)
 		if node != nobody {
 			tell(t, node, MessagePlaced, struct{}{})
@@ -193,7 +193,8 @@ type Ended struct {
 }
 
 func (t *tx) unplace(e Ended) {
-	if t.execEither(dialects{postgres: `DELETE FROM placements WHERE key = ?`}, e.Key) > 0 {
+	if _, shared := t.run.(*postgresTx); shared {
+		t.write(`DELETE FROM placements WHERE key = ?`, e.Key)
 		tell(t, Others, MessageEnded, e)
 	}
 }

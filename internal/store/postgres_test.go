@@ -20,6 +20,7 @@ func tryPostgres(t *testing.T, url, node string) (*Store, error) {
 	t.Cleanup(func() { must(t, database.Close()) })
 	s, err := database.Open(t.Context(), Claim{Node: node, Reclaim: true, MayCreate: func() error { return nil }, Lost: func() {}}, slog.Default())
 	if err == nil {
+		s.Receive(func(Mail) {})
 		t.Cleanup(func() { must(t, s.Close()) })
 	}
 	return s, err
@@ -109,4 +110,37 @@ func TestPostgresURLWithABarePasswordIsRefusedUnshown(t *testing.T) {
 	database, err := NewPostgres("postgres://127.0.0.1/parley?user=a@b&password=se%40cr%2Fet")
 	must(t, err)
 	same[string](t, "se@cr/et")(database.Password(), nil)
+}
+
+func TestPostgresCommitThatArrivesLateIsNotMadeAgain(t *testing.T) {
+	url := storetest.NewDatabase(t)
+	s := openPostgres(t, url, "a")
+	storetest.Exec(t, url, `UPDATE fences SET commits = commits + 1`)
+	for _, reply := range []string{"made already", "new"} {
+		must(t, s.Post(t.Context(), Outbound{Bot: "b", Chat: "c", Reply: []byte(reply)}))
+	}
+	same[[]string](t, "[new]")(storetest.Query[string](url, `SELECT convert_from(reply, 'UTF8') FROM outbox`))
+}
+
+func TestPostgresLockIsHeldByOneNodeAndEndsWithIt(t *testing.T) {
+	url := storetest.NewDatabase(t)
+	nodes := []*Store{openPostgres(t, url, "a"), openPostgres(t, url, "b")}
+	var counting sync.WaitGroup
+	for _, s := range slices.Concat(nodes, nodes) {
+		counting.Go(func() {
+			for range 10 {
+				unlock, err := s.Lock(t.Context(), "count")
+				must(t, err)
+				count, err := s.Setting(t.Context(), "count")
+				must(t, errors.Join(err, s.SetSetting(t.Context(), "count", count+"|")))
+				unlock()
+			}
+		})
+	}
+	counting.Wait()
+	_, err := nodes[0].Lock(t.Context(), "count")
+	must(t, errors.Join(err, nodes[0].Close()))
+	_, err = nodes[1].Lock(t.Context(), "count")
+	must(t, err)
+	same[string](t, strings.Repeat("|", 40))(nodes[1].Setting(t.Context(), "count"))
 }

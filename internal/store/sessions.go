@@ -25,7 +25,7 @@ func sessionFields(r *Session) []any {
 }
 
 func (t *tx) index(r Session) {
-	t.exec(`INSERT INTO sessions (name, channel, id, owner, active) VALUES (?, ?, ?, ?, ?)
+	t.write(`INSERT INTO sessions (name, channel, id, owner, active) VALUES (?, ?, ?, ?, ?)
 		ON CONFLICT (name) DO UPDATE SET active = excluded.active WHERE excluded.active > sessions.active`, r.Name, r.Channel, r.ID, r.Owner, r.Active)
 }
 

@@ -205,17 +205,21 @@ func (t *tx) exec(query string, args ...any) (changed int64) {
 		return 0
 	}
 	changed, t.err = t.run.exec(query, args)
+	if changed > 0 {
+		t.announceChange(query)
+	}
+	return changed
+}
+
+func (t *tx) announceChange(query string) {
 	topics, known := t.w.topics[query]
 	if !known {
 		topics = topicsOf(query)
 		t.w.topics[query] = topics
 	}
 	for _, topic := range topics {
-		if changed > 0 {
-			t.announce(topic)
-		}
+		t.announce(topic)
 	}
-	return changed
 }
 
 func (t *tx) announce(topic string) {

@@ -67,7 +67,7 @@ func (c *Cable) carry(near net.Conn, server string) {
 	request := make([]byte, 64<<10)
 	for {
 		n, err := near.Read(request)
-		if bytes.HasSuffix(request[:n], []byte("COMMIT\x00")) && c.LoseAnswers.Load() > 0 {
+		if bytes.Contains(request[:n], []byte("COMMIT\x00")) && c.LoseAnswers.Load() > 0 {
 			c.LoseAnswers.Add(-1)
 			_ = near.Close()
 		}

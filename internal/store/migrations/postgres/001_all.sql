@@ -270,6 +270,20 @@ CREATE TABLE nodes (
 );
 -- Every commit updates its node's fence, which is apart so that a long one does not hold up a renewal.
 CREATE TABLE fences (node BIGINT PRIMARY KEY REFERENCES nodes ON DELETE CASCADE, commits BIGINT NOT NULL DEFAULT 0);
+-- begin_write starts each transaction. Its lock lets one run at a time, so that PostgreSQL has one writer
+-- as SQLite does. The timeout ends that of a node that freezes, which would hold up the rest.
+CREATE FUNCTION begin_write(node_epoch BIGINT, number BIGINT) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM set_config('idle_in_transaction_session_timeout', '3s', true), set_config('application_name', 'parley ' || node_epoch, true),
+        pg_advisory_xact_lock(hashtext('parley ' || current_schema()));
+    UPDATE fences SET commits = number WHERE node = node_epoch AND commits < number;
+    IF FOUND THEN
+        RETURN;
+    ELSIF EXISTS (SELECT FROM fences WHERE node = node_epoch) THEN
+        RAISE 'this commit has been made' USING ERRCODE = 'PL002';
+    END IF;
+    RAISE 'the lease of this node has ended' USING ERRCODE = 'PL001';
+END $$;
 -- A lease is for a lasting duty, and a lock for a moment's.
 CREATE TABLE leases (name TEXT COLLATE "C" PRIMARY KEY, node BIGINT NOT NULL REFERENCES nodes ON DELETE CASCADE);
 CREATE TABLE locks (name TEXT COLLATE "C" PRIMARY KEY, node BIGINT NOT NULL REFERENCES nodes ON DELETE CASCADE);
