@@ -85,7 +85,7 @@ func nodes(r *rig) {
 		alone := float64(trips.Swap(0)) / 100
 		busiest := 200 * 10 / r.crowd(1, 200, 10).Seconds()
 		report(fmt.Sprint(count, " nodes, 1-second model"), "%.1f messages/s; %.2f queries/s of an idle node", perSecond, idle)
-		report("  instant model", "%.0f messages/s; %.1f statements a turn, and %.1f for one by itself", busiest, float64(trips.Load())/2000, alone)
+		report("  instant model", "%.0f messages/s; %.1f round trips a turn, and %.1f for one by itself", busiest, float64(trips.Load())/2000, alone)
 		return perSecond
 	}
 	one := measure(1)
