@@ -74,7 +74,7 @@ func converse(ctx context.Context, client *control.Client, req admin.AskRequest,
 				continue
 			}
 			aside := req
-			aside.Text = s.reply(line, open)
+			aside.Text = s.reply(strings.TrimSpace(line), open)
 			if aside.Text != "" {
 				if done, err := admin.Ask.Call(ctx, client, aside); err != nil || done.Text != "" {
 					s.remark(cmp.Or(done.Text, fmt.Sprint(err)))

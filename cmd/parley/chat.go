@@ -1,10 +1,8 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"strings"
 
@@ -29,45 +27,30 @@ func chat(ctx context.Context, client *control.Client, req admin.AskRequest) err
 	if interactive {
 		hint("Chat here; Ctrl-D leaves. Try:\n  hello\n  /tools\n  write_file {\"path\": \"hello.txt\", \"content\": \"Hello\"}")
 	}
+	prompt, err := openPrompt(ctx)
+	if err != nil {
+		return err
+	}
+	defer prompt.close()
 	req.Present = true
-	for lines := readLines(); ; {
-		if interactive {
-			fmt.Fprint(os.Stderr, "\n> ")
-		}
-		var open bool
-		select {
-		case req.Text, open = <-lines:
-		case <-ctx.Done():
-		}
+	for {
+		line, open := prompt.next()
+		req.Text = strings.TrimSpace(line)
 		if !open || req.Text == "/exit" || req.Text == "/quit" {
 			return nil
 		}
 		if req.Text == "" {
 			continue
 		}
-		if err := converse(ctx, client, req, lines, interactive); ctx.Err() != nil {
+		err := converse(ctx, client, req, prompt.input, interactive)
+		switch {
+		case ctx.Err() != nil:
 			return nil
-		} else if err != nil && !errors.Is(err, errReported) {
-			if !interactive {
-				return err
-			}
+		case err == nil, errors.Is(err, errReported):
+		case interactive:
 			hint("%v", err)
+		default:
+			return err
 		}
 	}
-}
-
-// readLines reads stdin for the rest of the process's life, since a read of it cannot be interrupted.
-func readLines() <-chan string {
-	lines := make(chan string)
-	go func() {
-		defer close(lines)
-		scanner := bufio.NewScanner(os.Stdin)
-		for scanner.Buffer(nil, 8<<20); scanner.Scan(); {
-			lines <- strings.TrimSpace(scanner.Text())
-		}
-		if err := scanner.Err(); err != nil {
-			hint("parley: the input could not be read: %v", err)
-		}
-	}()
-	return lines
 }
