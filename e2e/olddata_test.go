@@ -17,7 +17,8 @@ import (
 )
 
 // oldData holds data directories as earlier versions wrote them. Add one when
-// a format changes, and never change one that is there.
+// a format changes, and never change one that is there. v1 is of commit e911484.
+// From it on, each was left by a kill -9 in the middle of a turn.
 const oldData = "testdata/data"
 
 var writeData = flag.String("write-data", "", "make TestWriteDataDirectory add a directory of this name to "+oldData)
@@ -54,6 +55,30 @@ func (w *world) checkResealedGrant() {
 	equal(w, "the grant", string(grant), oldGrant)
 }
 
+// addLaterFormats stores what v1 could not.
+func (w *world) addLaterFormats() {
+	c := w.telegramChat(tgMember)
+	c.ask(`memory_save {"text":"I am allergic to peanuts","pinned":true}`)
+	c.ask(`delegate {"task":"a task of its own"}`)
+	c.ask("taken back")
+	c.ask("/undo")
+	w.setSecret("telegram:2", "GITHUB_TOKEN", "a dummy value")
+}
+
+func (w *world) checkLaterFormats() {
+	w.telegramChat(tgMember).ask("what shall we cook?")
+	w.contains(w.lastBody(), "allergic to peanuts", "echo: a task of its own")
+	w.lacks(w.lastBody(), "taken back")
+	w.contains(w.run("sessions", "list"), "task__")
+	w.contains(w.run("secret", "list", "--person", "telegram:2"), "GITHUB_TOKEN")
+	w.contains(w.run("audit", "--admin"), "pair link")
+}
+
+func (w *world) checkCutOffTurn() {
+	equal(w, "the answer", w.telegramChat(tgOwner).await("got:"), "got: Wrote 1 bytes to slow.txt.")
+	equal(w, "calls of the tool", strings.Count(w.read("sessions/telegram__4242.1.jsonl"), `"tool_started"`), 1)
+}
+
 func TestWriteDataDirectory(t *testing.T) {
 	if *writeData == "" {
 		t.Skip("it runs only with -write-data NAME")
@@ -75,6 +100,7 @@ func TestWriteDataDirectory(t *testing.T) {
 	c.ask(`memory_save {"text":"我吃素食, I am vegetarian"}`)
 	c.ask(`write_file {"path":"list.txt","content":"apples"}`)
 	w.contains(c.ask(`schedule {"action":"add","reminder":"Stretch.","at":"2099-01-01T09:00:00Z"}`), "2099")
+	w.addLaterFormats()
 	w.feishuChat(fsMember).ask("你好")
 	w.run("pair", "link", "telegram:2", "feishu:cli_test:"+fsMember)
 	w.run("pair", "approve", strings.Split(w.telegramChat(tgStranger).ask("hi"), "pair approve ")[1][:8])
@@ -90,6 +116,14 @@ func TestWriteDataDirectory(t *testing.T) {
 			}
 		}
 	})
+	w.hold()
+	w.launch()
+	calls := len(w.model.Requests())
+	w.telegramChat(tgOwner).say(`write_file {"path":"slow.txt","content":"x"}`)
+	w.awaitRequests(calls + 2)
+	w.eventually("the message to be acknowledged", func() bool { return w.telegram.Unconfirmed() == 0 })
+	w.kill()
+	w.remove("control.sock", "parley.db-shm", "reserve")
 	w.write("dummy-token", token)
 	w.must(os.Remove(filepath.Join(w.dir, "parley.lock")))
 	w.must(os.CopyFS(filepath.Join(oldData, *writeData), os.DirFS(w.dir)))
@@ -110,9 +144,16 @@ func TestOldDataDirectoriesOpenWhole(t *testing.T) {
 				w.run("migrate")
 			}
 			w.telegram.RestartIDs() // below the ids that the inbox has seen
+			w.telegram.Open(tgOwner)
 			w.launch()
 			w.awaitConnectors()
 
+			if version.Name() >= "v1" {
+				w.checkCutOffTurn()
+			}
+			if version.Name() >= "v2" {
+				w.checkLaterFormats()
+			}
 			w.contains(w.run("usage", "--by", "model", "--days", "36500"), "main", "cost unknown")
 			c := w.telegramChat(tgMember)
 			equal(w, "the workspace", c.ask(`read_file {"path":"list.txt"}`), "got: apples")
