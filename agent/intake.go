@@ -181,12 +181,9 @@ func (t *turn) readPicture(ctx context.Context, saved string, data []byte) (sess
 	return sessions.Content{{Type: sessions.BlockImage, Path: saved}}, nil
 }
 
-// whyUnread words a failure to read a file for the person.
 func (t *turn) whyUnread(err error) string {
-	if problem, ok := errors.AsType[*document.Problem](err); ok {
-		return problem.In(t.caller.Language)
-	}
-	return t.agent.options.Redact(err.Error())
+	t.logger.Info("an attachment could not be read", "err", err)
+	return t.agent.options.Redact(words.Why(err, t.caller.Language))
 }
 
 var noMarkup = strings.NewReplacer("<", "", ">", "", `"`, "")

@@ -167,9 +167,9 @@ func (h *Hub) send(ctx context.Context, l *lane, p Post, language string, attemp
 			p.Key += "/bare"
 		case failure.Fault == Rejected:
 			h.options.Logger.Warn("the platform refused a message", "connector", l.bot, "err", err)
-			p.Plain = words.AnswerFailed.In(language, err)
+			p.Plain = words.AnswerFailed.In(language, words.Why(err, language))
 			if p.File != nil {
-				p.Plain = words.FileNotSent.In(language, p.FileName, err)
+				p.Plain = words.FileNotSent.In(language, p.FileName, words.Why(err, language))
 			}
 			p.File = nil
 			p.Key += "/refused"

@@ -3,10 +3,13 @@
 package connectors
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/parley/parley/agent"
+	"github.com/parley/parley/internal/base/words"
 )
 
 // A Platform is one bot on a chat service. Its methods may be called
@@ -98,6 +101,25 @@ type SendError struct {
 	// RetryAfter, if set, closes the chat to all calls for that long.
 	RetryAfter time.Duration
 	Err        error
+	// Reason, if set, tells a person more than Fault does.
+	Reason words.Phrase
+}
+
+// In words the failure for a person.
+func (e *SendError) In(language string) string {
+	if own, ok := errors.AsType[words.Failure](e.Err); ok {
+		return own.In(language)
+	}
+	reason := words.PlatformAway
+	switch {
+	case e.RetryAfter > 0:
+		reason = words.PlatformBusy
+	case e.Fault == Rejected:
+		reason = words.PlatformRefused
+	case e.Fault == Permanent:
+		reason = words.PlatformClosed
+	}
+	return cmp.Or(e.Reason, reason).In(language, e.Error())
 }
 
 func (e *SendError) Error() string { return e.Err.Error() }

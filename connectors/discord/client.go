@@ -21,6 +21,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/parley/parley/connectors"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/transport/outbound"
 )
@@ -180,6 +181,9 @@ func (p *Platform) classify(refusal *apiError) error {
 		failure.Fault = connectors.Permanent
 	case refusal.status == http.StatusBadRequest, refusal.status == http.StatusRequestEntityTooLarge:
 		failure.Fault = connectors.Rejected
+	}
+	if refusal.status == http.StatusRequestEntityTooLarge {
+		failure.Reason = words.PlatformTooBig
 	}
 	return failure
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/transport/feishuapi"
 )
 
@@ -34,6 +35,8 @@ var (
 	permanentCodes = []int{230002, 230006, 230013, 230035, 230053, 230018, 232009}
 	// Still sending, a click in progress, and a token that was refused twice.
 	temporaryCodes = []int{230049, 200810, feishuapi.CodeBadTenantToken}
+
+	reasons = map[int]words.Phrase{230025: words.PlatformTooBig, 230022: words.PlatformCensors, 230028: words.PlatformCensors, 99991672: words.PlatformScope}
 )
 
 func classify(err error) error {
@@ -52,6 +55,7 @@ func classify(err error) error {
 		e.Fault = connectors.Permanent
 	default:
 		e.Fault = connectors.Rejected
+		e.Reason = reasons[refusal.Code]
 	}
 	return e
 }

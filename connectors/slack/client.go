@@ -16,6 +16,7 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/parley/parley/connectors"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/transport/outbound"
 )
 
@@ -93,6 +94,7 @@ func classify(err error) error {
 		failure := &connectors.SendError{Err: fmt.Errorf("the answer from Slack was HTTP %d", status.Code)}
 		if status.Code == http.StatusRequestEntityTooLarge {
 			failure.Fault = connectors.Rejected
+			failure.Reason = words.PlatformTooBig
 		}
 		return failure
 	}
@@ -107,6 +109,7 @@ func classify(err error) error {
 	case says(err, "ratelimited", "rate_limited", "internal_error", "fatal_error", "service_unavailable", "request_timeout", "team_added_to_org"):
 		failure.Fault = connectors.Temporary
 	case says(err, "missing_scope"):
+		failure.Reason = words.PlatformScope
 		failure.Err = fmt.Errorf("%w; add %s to the app and reinstall it", failure.Err, cmp.Or(refusal.Needed, "the manifest's scopes"))
 	case says(err, "not_in_channel", "channel_not_found"):
 		failure.Fault = connectors.Permanent

@@ -11,6 +11,7 @@ import (
 
 	"github.com/parley/parley/agent"
 	"github.com/parley/parley/connectors"
+	"github.com/parley/parley/internal/base/words"
 )
 
 type file struct {
@@ -53,7 +54,8 @@ func (p *Platform) Fetch(ctx context.Context, a agent.Attachment, limit int) (ag
 	case errors.Is(err, agent.ErrTooBig):
 		return agent.Fetched{}, agent.ErrTooBig
 	case err != nil && strings.Contains(err.Error(), "sign-in page"):
-		return agent.Fetched{}, errors.New("the bot may not read the file; the Slack app needs the scope files:read")
+		return agent.Fetched{}, words.Failure{EN: "the bot may not read the file; the Slack app needs the scope files:read",
+			ZH: "机器人无权读取该文件，Slack 应用需要 files:read 权限"}
 	case err != nil:
 		return agent.Fetched{}, classify(err)
 	}
@@ -102,7 +104,8 @@ func (p *Platform) fetchRoot(ctx context.Context, ref string) (agent.Fetched, er
 
 func (p *Platform) upload(ctx context.Context, channel string, post connectors.Post) error {
 	if len(post.File) == 0 {
-		return &connectors.SendError{Fault: connectors.Rejected, Err: errors.New("an empty file cannot be sent to Slack")}
+		return &connectors.SendError{Fault: connectors.Rejected, Err: words.Failure{EN: "an empty file cannot be sent to Slack",
+			ZH: "Slack 不接受空文件"}}
 	}
 	_, err := p.api.UploadFileContext(ctx, slack.UploadFileParameters{Channel: channel, ThreadTimestamp: post.Topic,
 		Filename: post.FileName, Title: post.FileName, FileSize: len(post.File), Reader: bytes.NewReader(post.File)})

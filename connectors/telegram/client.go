@@ -16,6 +16,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/parley/parley/connectors"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/transport/outbound"
 )
 
@@ -147,6 +148,9 @@ func classify(refusal *apiError, retryAfter int) error {
 		e.Fault = connectors.Permanent
 	case refusal.code == http.StatusBadRequest, refusal.code == http.StatusRequestEntityTooLarge:
 		e.Fault = connectors.Rejected
+	}
+	if refusal.code == http.StatusRequestEntityTooLarge || says(refusal, "too long", "too big") {
+		e.Reason = words.PlatformTooBig
 	}
 	return e
 }

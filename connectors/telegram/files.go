@@ -15,6 +15,7 @@ import (
 	tgbotapi "github.com/go-telegram-bot-api/telegram-bot-api/v5"
 
 	"github.com/parley/parley/agent"
+	"github.com/parley/parley/internal/base/words"
 )
 
 var errNotServed = errors.New(`the Bot API server answered 404 to the download; if it is self-hosted, let Parley read its --dir folder, and name that in "filesDir"`)
@@ -23,7 +24,8 @@ var errNotServed = errors.New(`the Bot API server answered 404 to the download; 
 func (p *Platform) Fetch(ctx context.Context, a agent.Attachment, limit int) (agent.Fetched, error) {
 	file, err := call[tgbotapi.File](ctx, p, "getFile", tgbotapi.Params{"file_id": a.Ref})
 	if says(err, "file is too big") {
-		err = errors.New("bots cannot download files over 20 MiB from Telegram")
+		err = words.Failure{EN: "bots cannot download files over 20 MiB from Telegram",
+			ZH: "Telegram 不允许机器人下载超过 20 MiB 的文件"}
 	}
 	if err != nil {
 		return agent.Fetched{}, err

@@ -72,8 +72,8 @@ type Scheduler struct {
 // An outcome is how an occurrence ended. A success has no problem.
 type outcome struct {
 	id, problem string
-	// final means that trying again would not help.
-	final bool
+	// refusal is set instead if the chat has refused the answer, so that trying again would not help.
+	refusal error
 }
 
 // New returns a scheduler that runs nothing until [Scheduler.Run].
@@ -233,7 +233,7 @@ func (s *Scheduler) Finished(key, problem string) { s.report(key, outcome{proble
 
 // Undelivered pauses the job, if any, whose answer a chat has refused for good. It does not block.
 func (s *Scheduler) Undelivered(key string, err error) {
-	s.report(key, outcome{problem: err.Error(), final: true})
+	s.report(key, outcome{refusal: err})
 }
 
 func (s *Scheduler) report(key string, o outcome) {
@@ -255,6 +255,9 @@ func (s *Scheduler) count(ctx context.Context, o outcome) {
 	}
 	defer unlock()
 	j, err := decode(s.options.Store.Job(ctx, o.id))
+	if o.refusal != nil {
+		o.problem = words.Why(o.refusal, j.Caller.Language)
+	}
 	if err != nil || j.Paused || o.problem == "" && j.Failures == 0 {
 		return
 	}
@@ -262,7 +265,7 @@ func (s *Scheduler) count(ctx context.Context, o outcome) {
 	if o.problem == "" {
 		j.Failures = 0
 	}
-	j.Paused = j.Failures >= maxFailures || o.final
+	j.Paused = j.Failures >= maxFailures || o.refusal != nil
 	err = s.save(ctx, j)
 	if err == nil && j.Paused {
 		err = s.options.Host.Tell(ctx, j.Caller, words.JobPaused.In(j.Caller.Language, text.Code(j.Text), j.Failures, text.Tail(o.problem, 300), j.ID))
