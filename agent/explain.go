@@ -38,7 +38,7 @@ func (t *turn) explain(err error) string {
 	case errors.Is(err, spending.ErrUnpriced):
 		return words.NoPrice.In(language, text.Code(t.models()[0].Name))
 	case errors.Is(err, turns.ErrGuilty):
-		return words.SetAside.In(language, text.Code(text.Clip(t.message.Text, 60)))
+		return words.SetAside.In(language, text.Code(text.Clip(t.message.gist(), 60)))
 	case errors.Is(err, errBug):
 		return words.Bug.In(language)
 	}

@@ -66,6 +66,14 @@ func logOf(c toolcenter.Caller) string { return cmp.Or(c.Task, c.Conversation) }
 // unasked reports whether something other than a person's own words starts the turn.
 func (m Message) unasked() bool { return m.Caller.Scheduled || m.Task != nil || m.Report }
 
+// gist is what tells a message from its sender's others. A hook's own words are always the same.
+func (m Message) gist() string {
+	if m.Caller.Outside != "" {
+		return cmp.Or(m.Quote, m.Text)
+	}
+	return m.Text
+}
+
 // inChat reports whether the answer goes to a platform's chat.
 func (m Message) inChat() bool { return m.Caller.Bot != "" && m.Task == nil }
 

@@ -10,7 +10,7 @@ import (
 var crashKills = flag.Int("kills", 10, "how often the crash tests kill the server")
 
 func TestRandomKills(t *testing.T) {
-	killAtRandom(newWorld(t), func() {}, (*traffic).addSlack, (*traffic).addDiscord)
+	killAtRandom(newWorld(t), func() {}, (*traffic).addSlack, (*traffic).addDiscord, (*traffic).addHook, (*traffic).addTasks)
 }
 
 // The seed fixes the lives' lengths and the draws of the traffic, not the scheduler.

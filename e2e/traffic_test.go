@@ -61,6 +61,8 @@ type trafficStream struct {
 	sent         []int
 	// refused are jobs that a full disk may have turned away, so that later ones passed them.
 	refused map[int]bool
+	// detached means that its jobs keep no order, and that its log does not have them as they were sent.
+	detached bool
 }
 
 func init() { helpers["tally"] = runTally }
@@ -138,6 +140,9 @@ func (tr *traffic) answer(r modeltest.Request) modeltest.Reply {
 	found := jobPattern.FindStringSubmatch(r.Said())
 	if isSummaryRequest(r) || found == nil {
 		return modeltest.Reply{Text: "Jobs were done.", Delay: 50 * time.Millisecond}
+	}
+	if reply, is := aboutTasks(r); is {
+		return reply
 	}
 	job, _ := strconv.Atoi(found[1])
 	results := r.Results()
@@ -378,7 +383,10 @@ func (tr *traffic) check() trafficTally {
 		if len(h.order)+h.stopped != len(s.sent) || slices.ContainsFunc(h.order, func(job int) bool { return !slices.Contains(s.sent, job) }) {
 			tr.Errorf("%s: sent %v, but heard of %v and of %d stopped", s.log, s.sent, h.order, h.stopped)
 		}
-		s.checkOrder("the answers", h.order)
+		if !s.detached {
+			s.checkOrder("the answers", h.order)
+			sum.Compactions += tr.checkLog(s, h)
+		}
 		for job, parts := range h.parts {
 			once := slices.Compact(slices.Clone(parts))
 			if s.channel == "telegram" {
@@ -397,7 +405,6 @@ func (tr *traffic) check() trafficTally {
 				sum.NotRun++
 			}
 		}
-		sum.Compactions += tr.checkLog(s, h)
 	}
 	return sum
 }
