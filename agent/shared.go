@@ -76,7 +76,7 @@ func (l *sharedLine) submit(ctx context.Context, m Message, observe func(Event))
 	answers := !isCommand && m.couldAnswer() && a.desk.Awaits(m.Caller, m.Text)
 	label := m.label(command.Run != nil || answers)
 	placement := placementOf(m, label)
-	placement.Here = command.Run != nil // so that /stop need not wait for a node that is failing
+	placement.Command = command.Run != nil // so that /stop need not wait for a node that is failing
 	placement.Admit = a.entrant(m, label, answers).admit
 	f := l.followers.add(a, m, observe, func() (wait func() error) { return l.place(ctx, m, placement) })
 	return f.ticket
@@ -84,7 +84,7 @@ func (l *sharedLine) submit(ctx context.Context, m Message, observe func(Event))
 
 func placementOf(m Message, label turns.Label) store.Placement {
 	return store.Placement{Key: m.Key, Session: m.session(), Message: encode(m), Family: m.Caller.Conversation,
-		Person: label.Person, Batch: label.Batch, Bytes: label.Bytes, AtOnce: label.AtOnce}
+		Person: label.Person, Batch: label.Batch, Bytes: label.Bytes, InChat: m.Caller.Bot != ""}
 }
 
 func (l *sharedLine) place(ctx context.Context, m Message, p store.Placement) (wait func() error) {

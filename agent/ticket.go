@@ -129,7 +129,11 @@ func (t *Ticket) Answer() Answer {
 	case turns.Absorbed:
 		answer.Status = Done
 	case turns.Interrupted:
-		answer = Answer{Text: words.Restarting.In(t.message.Caller.Language), Status: Interrupted}
+		why := words.Restarting
+		if t.agent.options.Node.OthersServe() {
+			why = words.GoesOnElsewhere
+		}
+		answer = Answer{Text: why.In(t.message.Caller.Language), Status: Interrupted}
 	case turns.NotAccepted, turns.Requeue:
 	}
 	answer.SessionID = t.message.SessionID

@@ -31,7 +31,9 @@ func TestNodesAreListedAndTakeCommands(t *testing.T) {
 	w.contains(b.run("status"), a.dir+" (", "feishu:cli_test, scheduler, telegram:4242", b.dir+" (", "elsewhere")
 	w.contains(b.operatorVisit().get(200, "/"), a.dir, "scheduler, telegram:4242")
 	equal(w, "the readiness of a node with no bot", b.probe("/readyz"), 200)
-	w.contains(b.run("doctor"), "PostgreSQL, with 2 nodes")
+	doctor := b.run("doctor")
+	w.contains(doctor, "PostgreSQL, with 2 nodes")
+	w.lacks(doctor, "differ")
 	w.contains(b.fails("backup", "-"), "pg_dump")
 	w.contains(b.fails("send", "--to", "telegram:1", "hello"), "cannot be written to")
 	w.contains(b.run("sessions", "list"), memberConversation)
@@ -249,4 +251,40 @@ func TestNodesShareLoginsServersAndSchedules(t *testing.T) {
 	c.ask(`schedule {"action":"add","at":"1s","reminder":"tea is ready"}`)
 	w.eventually("the reminder", func() bool { return slices.Contains(c.heard(), "tea is ready") })
 	release()
+}
+
+func TestNodesThatLackABotGetNoneOfItsWork(t *testing.T) {
+	w := newCluster(t)
+	release := w.hold()
+	defer release()
+	telegram := w.connectors["telegram"]
+	delete(w.connectors, "telegram")
+	lacking := w.newNode("lacking").join() // and so has the scheduler
+	w.connectors["telegram"] = telegram
+	a := w.start()
+	c := a.telegramChat(tgMember)
+	a.telegramChat(tgOwner).say("slow")
+	a.awaitTurnOf("telegram__4242.1")
+	equal(w, "the answer", c.ask("hi"), "echo: hi")
+	c.ask(`schedule {"action":"add","at":"1s","reminder":"tea"}`)
+	lacking.awaitLog("a schedule is put off")
+	w.lacks(c.ask("/schedules"), "paused")
+	doctor, _, _ := lacking.try("", "doctor")
+	w.contains(doctor, "differ in their bots")
+}
+
+func TestNodesEndAPersonsProcessesEverywhere(t *testing.T) {
+	w := newCluster(t)
+	w.writeServers(obj{"own": w.toy("own", nil, "TOKEN=${person:TOKEN}")})
+	a, b := w.twoNodes()
+	c := a.telegramChat(tgMember)
+	c.ask("hello")
+	for i, end := range [][]string{{"secret", "remove", "TOKEN", "--person", "telegram:2"}, {"forget", "telegram:2"}} {
+		b.setSecret("telegram:2", "TOKEN", fmt.Sprint("a dummy value ", i))
+		c.ask("mcp_own__env {}")
+		started := w.toyDid("own", "start")
+		equal(w, "a process has started", len(started) > i, true)
+		b.run(end...)
+		w.awaitGone(started...)
+	}
 }

@@ -186,7 +186,8 @@ func (c *Console) ready(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "the database cannot be reached", http.StatusServiceUnavailable)
 		return
 	}
-	if slices.ContainsFunc(c.options.Admin.Connectors(), func(s connectors.Status) bool { return s.State == connectors.Starting || s.State == connectors.Failing }) {
+	isDown := func(s connectors.Status) bool { return s.State == connectors.Starting || s.State == connectors.Failing }
+	if r.FormValue("only") != "database" && slices.ContainsFunc(c.options.Admin.Connectors(), isDown) {
 		http.Error(w, "a connector is not running; `parley status` says which", http.StatusServiceUnavailable)
 		return
 	}

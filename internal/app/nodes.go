@@ -2,7 +2,11 @@ package app
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -20,11 +24,26 @@ func (a *App) shareWork() {
 	if a.node == nil {
 		return
 	}
-	if err := a.store.SetServing(a.ctx, true); err != nil {
-		a.logger.Error("this node could not offer to take conversations, so it gets only those that no other can", "err", err)
-	}
+	a.offerToServe()
 	a.run("taking leases", a.keepLeases)
 	a.runForAll("pruning", a.prune)
+}
+
+// offerToServe tells the other nodes which bots this one has, and whom they admit.
+func (a *App) offerToServe() {
+	bots := maps.Collect(a.config.Load().Connectors.Bots)
+	for name, rules := range bots {
+		rules.Enabled, rules.Proxy = nil, ""
+		bots[name] = rules
+	}
+	encoded, _ := json.Marshal(bots) // they are plain data
+	digest := fmt.Sprintf("%.6x", sha256.Sum256(encoded))
+	if a.node.Self().Rules == digest {
+		return
+	}
+	if err := a.store.SetServing(a.ctx, true, digest); err != nil {
+		a.logger.Error("this node could not offer to take conversations; trying again soon", "err", err)
+	}
 }
 
 // wantedLeases are those that this node would hold if it were alone.
@@ -58,6 +77,7 @@ func (a *App) keepLeases(ctx context.Context) error {
 		a.config.Hold(func() {
 			a.applyConnectors()
 			if a.serving.Load() {
+				a.offerToServe()
 				a.releaseLeases(ctx, a.wantedLeases())
 			}
 		})
@@ -73,7 +93,7 @@ func (a *App) keepLeases(ctx context.Context) error {
 
 // releaseLeases gives up all but some. Their bots must have been stopped.
 func (a *App) releaseLeases(ctx context.Context, kept []string) {
-	for _, lease := range a.node.Held() {
+	for _, lease := range a.node.Self().Holds {
 		if slices.Contains(kept, lease) {
 			continue
 		}
@@ -87,7 +107,7 @@ func (a *App) releaseLeases(ctx context.Context, kept []string) {
 // stopReceiving begins a stop. The bots go to another node at once if one serves, and otherwise go on sending from here.
 func (a *App) stopReceiving(ctx context.Context) {
 	if a.node != nil {
-		_ = a.store.SetServing(ctx, false) // what it is given meanwhile goes when it leaves
+		_ = a.store.SetServing(ctx, false, "") // what it is given meanwhile goes when it leaves
 	}
 	handsOver := a.node.OthersServe()
 	if !handsOver {

@@ -34,7 +34,7 @@ func (a *App) openChildren() {
 func (a *App) openServers(ctx context.Context) (err error) {
 	a.servers, err = mcpclient.New(ctx, mcpclient.Options{Tools: a.tools, Store: a.store, Box: &a.box, Redactor: &a.redactor,
 		Children: a.children, Engine: a.engine, Workspaces: a.workspaces, Logger: a.logger, ConfigDir: a.path("config"),
-		Host: a.host, Config: a.config.Load, Sandbox: a.sandbox.Load, OwnNames: []string{a.serverName(""), a.serverName("-ask")}})
+		Host: a.host, Node: a.node, Config: a.config.Load, Sandbox: a.sandbox.Load, OwnNames: []string{a.serverName(""), a.serverName("-ask")}})
 	a.closers = append(a.closers, func() error { a.servers.Close(); return nil })
 	return err
 }

@@ -149,46 +149,58 @@ func (n *Node) Changed() <-chan struct{} {
 	return n.roster.Load().outdated
 }
 
-func (n *Node) find(match func(store.Node) bool) (epoch int64) {
+// find returns the zero value if no node matches.
+func (n *Node) find(match func(store.Node) bool) store.Node {
 	nodes := n.roster.Load().nodes
 	if i := slices.IndexFunc(nodes, match); i >= 0 {
-		return nodes[i].Epoch
+		return nodes[i]
 	}
-	return 0
+	return store.Node{}
 }
 
 // HasPeers reports whether there is another node.
-func (n *Node) HasPeers() bool {
-	return n != nil && n.find(func(other store.Node) bool { return other.Epoch != n.Epoch() }) != 0
-}
+func (n *Node) HasPeers() bool { return len(n.Peers()) > 0 }
 
 // OthersServe reports whether another node takes work.
 func (n *Node) OthersServe() bool {
-	return n != nil && n.find(func(other store.Node) bool { return other.Serving && other.Epoch != n.Epoch() }) != 0
+	return n != nil && n.find(func(other store.Node) bool { return other.Serving && other.Epoch != n.Epoch() }).Epoch != 0
+}
+
+// Self is this node as the others know it.
+func (n *Node) Self() store.Node {
+	return n.find(func(other store.Node) bool { return other.Epoch == n.Epoch() })
+}
+
+// Peers lists the other nodes' epochs.
+func (n *Node) Peers() (epochs []int64) {
+	if n == nil {
+		return nil
+	}
+	for _, other := range n.roster.Load().nodes {
+		if other.Epoch != n.Epoch() {
+			epochs = append(epochs, other.Epoch)
+		}
+	}
+	return epochs
+}
+
+// DiffersFromHolder reports whether a bot runs on a node whose bots have other rules than this one's.
+func (n *Node) DiffersFromHolder(bot string) bool {
+	return n != nil && n.find(func(other store.Node) bool { return slices.Contains(other.Holds, bot) && other.Rules != n.Self().Rules }).Epoch != 0
 }
 
 // Lives reports whether a node's lease has yet to be ended.
 func (n *Node) Lives(epoch int64) bool {
-	return n.find(func(other store.Node) bool { return other.Epoch == epoch }) != 0
+	return n.find(func(other store.Node) bool { return other.Epoch == epoch }).Epoch != 0
 }
 
 // Holder returns the node that has a lease, or 0.
 func (n *Node) Holder(lease string) int64 {
-	return n.find(func(other store.Node) bool { return slices.Contains(other.Holds, lease) })
+	return n.find(func(other store.Node) bool { return slices.Contains(other.Holds, lease) }).Epoch
 }
 
 // Holds reports whether this node has a lease.
 func (n *Node) Holds(lease string) bool { return n == nil || n.Holder(lease) == n.Epoch() }
-
-// Held lists this node's leases.
-func (n *Node) Held() []string {
-	for _, node := range n.roster.Load().nodes {
-		if node.Epoch == n.Epoch() {
-			return node.Holds
-		}
-	}
-	return nil
-}
 
 // While runs work whenever this node has a lease, until ctx ends or work fails.
 func (n *Node) While(ctx context.Context, lease string, work func(context.Context) error) error {

@@ -3,6 +3,9 @@ package store
 import (
 	"context"
 	"sync"
+	"time"
+
+	"github.com/parley/parley/internal/transport/outbound"
 )
 
 // localLocks has a lock for each name that is held or waited for in this process.
@@ -58,10 +61,7 @@ func (s *Store) Lock(ctx context.Context, name string) (unlock func(), err error
 		unlockHere()
 		return nil, err
 	}
-	return func() {
-		s.unlockRow(name)
-		unlockHere()
-	}, nil
+	return func() { s.unlockRow(name, unlockHere) }, nil
 }
 
 func (s *Store) lockRow(ctx context.Context, name string) error {
@@ -86,6 +86,19 @@ func (s *Store) lockRow(ctx context.Context, name string) error {
 	}
 }
 
-func (s *Store) unlockRow(name string) {
-	s.writer.soon(func(t *tx) { t.write(`DELETE FROM locks WHERE name = ? AND node = ?`, name, s.Epoch()) })
+// unlockRow calls done once the row is gone, for which it keeps trying in the background if need be.
+func (s *Store) unlockRow(name string, done func()) {
+	lease := s.engine.(*postgresEngine).lease
+	remove := func() error {
+		return s.writer.do(lease.held, func(t *tx) { t.write(`DELETE FROM locks WHERE name = ? AND node = ?`, name, lease.epoch) })
+	}
+	if remove() == nil || lease.held.Err() != nil {
+		done()
+		return
+	}
+	lease.keeping.Go(func() {
+		defer done()
+		for outbound.Sleep(lease.held, time.Second) && remove() != nil {
+		}
+	})
 }

@@ -18,6 +18,8 @@ type Node struct {
 	Version string `json:"version"`
 	// Serving means that it is given new conversations. One that is starting, stopping or running a single command is not.
 	Serving bool `json:"serving"`
+	// Rules is a digest of its bots and whom they admit. It is empty unless it serves.
+	Rules string `json:"rules"`
 	// Holds names its leases, and Conversations counts those that it is answering.
 	Holds         []string `json:"holds"`
 	Conversations int      `json:"conversations"`
@@ -37,8 +39,8 @@ func (s *Store) Nodes(ctx context.Context) ([]Node, error) {
 		return nil, nil
 	}
 	return all(ctx, s, func(n *Node) []any {
-		return []any{&n.Epoch, &n.Name, &n.Version, &n.Serving, (*jsonList)(&n.Holds), &n.Conversations}
-	}, `SELECT epoch, name, version, serving, to_json(ARRAY(SELECT name FROM leases WHERE node = epoch ORDER BY name)),
+		return []any{&n.Epoch, &n.Name, &n.Version, &n.Serving, &n.Rules, (*jsonList)(&n.Holds), &n.Conversations}
+	}, `SELECT epoch, name, version, serving, rules, to_json(ARRAY(SELECT name FROM leases WHERE node = epoch ORDER BY name)),
 		(SELECT count(DISTINCT family) FROM placements WHERE node = epoch) FROM nodes ORDER BY name, epoch`)
 }
 
@@ -56,9 +58,9 @@ func (l jsonList) encode() string {
 }
 
 // SetServing says whether this node is to be given conversations, those that have no node among them.
-func (s *Store) SetServing(ctx context.Context, serving bool) error {
+func (s *Store) SetServing(ctx context.Context, serving bool, rules string) error {
 	return s.writer.do(ctx, func(t *tx) {
-		t.exec(`UPDATE nodes SET serving = ? WHERE epoch = ?`, serving, s.Epoch())
+		t.exec(`UPDATE nodes SET serving = ?, rules = ? WHERE epoch = ?`, serving, rules, s.Epoch())
 		t.placeOrphans()
 	})
 }

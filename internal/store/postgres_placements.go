@@ -30,9 +30,10 @@ type Placement struct {
 	// Family is Session's name, or for a task its conversation's.
 	Family, Person, Batch string
 	Bytes                 int
-	AtOnce                bool
-	// Here is for a command that touches no log. It is a family of its own, and stays with this node.
-	Here bool
+	// Command is one that touches no log. It is a family of its own, and stays with this node.
+	Command bool
+	// InChat prefers the nodes whose bots have the same rules as this one's, since another might turn its sender away.
+	InChat bool
 	// Later leaves it to the next node that serves, if none does now. Otherwise this one takes it.
 	Later bool
 	// Admit refuses it, or says which rates it counts against. It may be called twice, and must not block.
@@ -40,18 +41,20 @@ type Placement struct {
 }
 
 // readStanding also chooses the node: the one that has the family, or else the least busy.
-// A node that is late with its renewal comes last, and this one wins a tie.
+// One with other rules comes last, as does one that is late with its renewal, and this one wins a tie.
 const readStanding = `WITH
 	own AS (SELECT bytes, at_once, key LIKE 'task/%' AS task FROM placements WHERE person = ?4),
 	line AS (SELECT person, batch, stopped, row_number() OVER (ORDER BY seq) AS place FROM placements WHERE family = ?2 AND conversation = ?3 AND NOT at_once),
+	admitted AS (SELECT CASE WHEN ?7 THEN rules ELSE '' END AS under FROM nodes WHERE epoch = ?6),
 	holder AS (SELECT node FROM placements WHERE family = ?2 UNION ALL SELECT node FROM locks WHERE name = 'conversation/' || ?2 LIMIT 1)
 	SELECT EXISTS (SELECT FROM inbox WHERE key = ?1),
 		coalesce(sum(bytes), 0), count(*) FILTER (WHERE at_once), count(*) FILTER (WHERE task),
 		(SELECT count(*) FROM line WHERE place > 1), (SELECT count(*) FROM line WHERE place > 1 AND person = ?4),
 		(SELECT batch <> '' AND batch = ?5 FROM line ORDER BY place DESC LIMIT 1),
 		(SELECT stopped = 0 FROM line WHERE place = 1), (SELECT person FROM line WHERE place = 1),
-		(SELECT node FROM holder),
-		coalesce((SELECT epoch FROM nodes, holder WHERE epoch = node), (SELECT epoch FROM nodes WHERE serving ORDER BY expires < now() + interval '6 seconds',
+		(SELECT node FROM holder), (SELECT under FROM admitted),
+		coalesce((SELECT epoch FROM nodes, holder WHERE epoch = node), (SELECT epoch FROM nodes, admitted WHERE serving
+			ORDER BY under NOT IN ('', rules), expires < now() + interval '6 seconds',
 			(SELECT count(*) FROM (SELECT FROM placements WHERE node = epoch LIMIT 500) AS load), epoch <> ?6 LIMIT 1))
 	FROM own`
 
@@ -62,9 +65,10 @@ func (s *Store) Place(ctx context.Context, p Placement) (wait func() error) {
 			isRepeat     bool
 			is           Standing
 			holder, node int64
+			rules        string
 		)
-		t.scan(readStanding, []any{p.Key, p.Family, p.Session.Name, p.Person, p.Batch, s.Epoch()},
-			&isRepeat, &is.Bytes, &is.AtOnce, &is.Tasks, &is.Waiting, &is.OwnWaiting, &is.JoinsBatch, &is.Stoppable, &is.StoppableOf, &holder, &node)
+		t.scan(readStanding, []any{p.Key, p.Family, p.Session.Name, p.Person, p.Batch, s.Epoch(), p.InChat},
+			&isRepeat, &is.Bytes, &is.AtOnce, &is.Tasks, &is.Waiting, &is.OwnWaiting, &is.JoinsBatch, &is.Stoppable, &is.StoppableOf, &holder, &rules, &node)
 		if isRepeat {
 			return ErrRepeat
 		}
@@ -77,18 +81,18 @@ func (s *Store) Place(ctx context.Context, p Placement) (wait func() error) {
 		}
 		if node == 0 && p.Later {
 			node = nobody
-		} else if node == 0 || p.Here {
+		} else if node == 0 || p.Command {
 			node = s.Epoch()
 		}
 		family := p.Family
-		if p.Here {
+		if p.Command {
 			family = p.Key
 		} else if holder != 0 && holder != node {
 			t.exec(`UPDATE placements SET node = ?, `+resumed+` WHERE family = ?`, node, family)
 		}
 		err = t.accept(ctx, p.Key, p.Session, p.Message)
-		t.write(`INSERT INTO placements (key, seq, conversation, family, node, person, bytes, at_once, batch)
-			SELECT key, seq, conversation, ?, ?, ?, ?, ?, ? FROM inbox WHERE key = ?`, family, node, p.Person, p.Bytes, p.AtOnce, p.Batch, p.Key)
+		t.write(`INSERT INTO placements (key, seq, conversation, family, node, person, bytes, at_once, batch, rules)
+			SELECT key, seq, conversation, ?, ?, ?, ?, ?, ?, ? FROM inbox WHERE key = ?`, family, node, p.Person, p.Bytes, p.Command, p.Batch, rules, p.Key)
 		if node != nobody {
 			tell(t, node, MessagePlaced, struct{}{})
 		}
@@ -99,8 +103,8 @@ func (s *Store) Place(ctx context.Context, p Placement) (wait func() error) {
 const (
 	// nobody is the node of a placement that waits for one.
 	nobody = -2
-	// resumed marks a placement that has moved. The question that it may have answered has gone with the node.
-	resumed = `resumed = TRUE, at_once = placements.family = key, placed = nextval('placement_changes')`
+	// resumed marks a placement that has moved.
+	resumed = `resumed = TRUE, placed = nextval('placement_changes')`
 )
 
 // placeUnplaced is for what `parley migrate` has brought.
@@ -111,10 +115,11 @@ func (t *tx) placeUnplaced() {
 
 // placeOrphans deals out the families that have no node to those that serve.
 func (t *tx) placeOrphans() {
-	moved := t.exec(`UPDATE placements SET node = takers[1 + number % cardinality(takers)], ` + resumed + `
-		FROM (SELECT array_agg(epoch) AS takers FROM nodes WHERE serving) AS serving,
-			(SELECT family, row_number() OVER () AS number FROM placements WHERE node NOT IN (SELECT epoch FROM nodes) GROUP BY family) AS orphans
-		WHERE placements.family = orphans.family AND takers IS NOT NULL`)
+	moved := t.exec(`UPDATE placements SET node = taker, ` + resumed + `
+		FROM (SELECT family, max(rules) AS under FROM placements WHERE node NOT IN (SELECT epoch FROM nodes) GROUP BY family) AS orphans,
+			LATERAL (SELECT epoch AS taker FROM nodes WHERE serving
+				ORDER BY under NOT IN ('', nodes.rules), hashtext(orphans.family || epoch) LIMIT 1) AS chosen
+		WHERE placements.family = orphans.family`)
 	if moved > 0 {
 		tell(t, Everyone, MessagePlaced, struct{}{})
 	}
@@ -210,5 +215,5 @@ func (s *Store) HoldConversation(ctx context.Context, name string) (release func
 	if errors.Is(err, ErrNotFound) {
 		return nil, ErrElsewhere
 	}
-	return func() { s.unlockRow(lock) }, err
+	return func() { s.unlockRow(lock, func() {}) }, err
 }

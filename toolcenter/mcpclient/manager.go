@@ -17,6 +17,7 @@ import (
 	"github.com/parley/parley/internal/base/notice"
 	"github.com/parley/parley/internal/base/secret"
 	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/cluster"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/grants"
 	"github.com/parley/parley/internal/proc/child"
@@ -49,6 +50,8 @@ type Options struct {
 	OwnNames []string
 	// Host reaches the people who are asked to connect an account.
 	Host grants.Host
+	// Node, if set, must not have been started.
+	Node *cluster.Node
 }
 
 // A Manager holds the servers of mcp.json and of each conversation. It is safe for concurrent use.
@@ -89,7 +92,15 @@ func New(ctx context.Context, o Options) (*Manager, error) {
 	m.openGrants()
 	m.ctx, m.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	o.Tools.Set("mcp", m.manageTool())
-	return m, m.loadSessionServers(ctx)
+	err := m.loadSessionServers(ctx)
+	if o.Node != nil {
+		disconnecting.Serve(o.Node, func(_ context.Context, d disconnection) (struct{}, error) {
+			m.drop(d.covers)
+			return struct{}{}, nil
+		})
+		m.spawn(m.keepFollowing)
+	}
+	return m, err
 }
 
 // spawn runs do in a goroutine that Close waits for.

@@ -230,7 +230,7 @@ func ownWorkspace(person, server string) string {
 // catalogs and their servers' folders. aliases are the ids that they had before, which spaces part.
 func (m *Manager) ForgetPerson(ctx context.Context, person, aliases string) error {
 	ids := append(strings.Fields(aliases), person)
-	m.drop(func(s *server) bool { return slices.Contains(ids, s.person) })
+	m.disconnectEverywhere(ctx, disconnection{People: ids})
 	names := slices.Collect(maps.Keys(m.options.Config().MCP.Servers))
 	keys, err := m.catalogs.Keys(ctx)
 	for _, key := range keys {

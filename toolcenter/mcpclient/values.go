@@ -87,7 +87,7 @@ func (m *Manager) valueChanged(ctx context.Context, person, name string) (err er
 
 // reset ends a person's connection to a server, and forgets the catalog that it had.
 func (m *Manager) reset(ctx context.Context, pattern *server, person string) error {
-	m.drop(func(s *server) bool { return s.pattern == pattern && s.person == person })
+	m.disconnectEverywhere(ctx, disconnection{[]string{person}, pattern.name})
 	return m.catalogs.Delete(ctx, store.VaultKey{Owner: person, Name: pattern.name})
 }
 

@@ -161,6 +161,9 @@ func (s *Scheduler) startDue(ctx context.Context) (time.Duration, error) {
 	}
 	// This may wait for a platform, so jobs stay free to change meanwhile.
 	who, objection, unsure := s.vet(ctx, j)
+	if objection != "" && s.options.Node.DiffersFromHolder(j.Caller.Bot) {
+		unsure = errors.New("its bot runs on a node whose connectors.json differs from this one's")
+	}
 	unlock, err := s.lock(ctx)
 	if err != nil {
 		return 0, err

@@ -34,21 +34,23 @@ var (
 
 // Refusals and failures.
 var (
-	TooLong       = Phrase{"That message is over the limit of %s (limits.messageBytes). Send it as a file, or in parts.", "消息超过 %s 的上限（limits.messageBytes）。请作为文件或分段发送。"}
-	QueueFull     = Phrase{"%d messages are already waiting here, which is the limit (limits.waitingMessages). Send this one again later, or /stop.", "已有 %d 条消息在排队，达到上限（limits.waitingMessages）。请稍后重发，或发送 /stop。"}
-	TooFast       = Phrase{"You are over your limit of %d messages a minute. Wait a moment and send it again.", "你已超过每分钟 %d 条消息的限制，请稍后重发。"}
-	OverBudget    = Phrase{"Your daily budget of %d tokens is used up. It starts again at 00:00 UTC.", "你今天的 %d token 额度已用完，将于 UTC 0 点重置。"}
-	NoAssistant   = Phrase{"There is no assistant named %s. The choices are: %s.", "没有名为 %s 的助手。可选：%s。"}
-	NoModel       = Phrase{"There is no model named %s. The choices are: %s.", "没有名为 %s 的模型。可选：%s。"}
-	NotSaved      = Phrase{"I could not save your message: %s. It has not been answered.", "无法保存你的消息：%s。该消息尚未处理。"}
-	CannotSave    = Phrase{"I had to stop because I could not save our conversation: %s. Send your message again once that is mended.", "无法保存对话，已中止：%s。问题解决后请重新发送。"}
-	AnswerWaits   = Phrase{"I cannot save the answer: %s. It will follow once that is mended.", "无法保存回答：%s。问题解决后会自动发送。"}
-	DiskFull      = Phrase{"the server's disk is full", "服务器磁盘已满"}
-	WorkspaceFull = Phrase{"this conversation's files are at their limit (limits.workspaceBytes); ask me to delete some", "此对话的文件已达上限（limits.workspaceBytes），请让我删除一些"}
-	StorageFailed = Phrase{"the server's storage failed, and its log has the details", "服务器存储出错，详情见日志"}
-	LogUnreadable = Phrase{"This conversation's log cannot be opened; the server's log says why.", "无法打开此对话的记录，原因见服务器日志。"}
-	Bug           = Phrase{"Something went wrong on my side; the server's log has the details. Please try again.", "我这边出了点问题，详情见服务器日志。请重试。"}
-	SetAside      = Phrase{"The server went down three times while answering %s, so I set that message aside. Send it again if you still need it.", "处理 %s 时服务器三次中断，已搁置该消息。如仍需要，请重新发送。"}
+	TooLong         = Phrase{"That message is over the limit of %s (limits.messageBytes). Send it as a file, or in parts.", "消息超过 %s 的上限（limits.messageBytes）。请作为文件或分段发送。"}
+	QueueFull       = Phrase{"%d messages are already waiting here, which is the limit (limits.waitingMessages). Send this one again later, or /stop.", "已有 %d 条消息在排队，达到上限（limits.waitingMessages）。请稍后重发，或发送 /stop。"}
+	TooFast         = Phrase{"You are over your limit of %d messages a minute. Wait a moment and send it again.", "你已超过每分钟 %d 条消息的限制，请稍后重发。"}
+	OverBudget      = Phrase{"Your daily budget of %d tokens is used up. It starts again at 00:00 UTC.", "你今天的 %d token 额度已用完，将于 UTC 0 点重置。"}
+	NoAssistant     = Phrase{"There is no assistant named %s. The choices are: %s.", "没有名为 %s 的助手。可选：%s。"}
+	NoModel         = Phrase{"There is no model named %s. The choices are: %s.", "没有名为 %s 的模型。可选：%s。"}
+	NotSaved        = Phrase{"I could not save your message: %s. It has not been answered.", "无法保存你的消息：%s。该消息尚未处理。"}
+	CannotSave      = Phrase{"I had to stop because I could not save our conversation: %s. Send your message again once that is mended.", "无法保存对话，已中止：%s。问题解决后请重新发送。"}
+	AnswerWaits     = Phrase{"I cannot save the answer: %s. It will follow once that is mended.", "无法保存回答：%s。问题解决后会自动发送。"}
+	DiskFull        = Phrase{"the server's disk is full", "服务器磁盘已满"}
+	WorkspaceFull   = Phrase{"this conversation's files are at their limit (limits.workspaceBytes); ask me to delete some", "此对话的文件已达上限（limits.workspaceBytes），请让我删除一些"}
+	StorageFailed   = Phrase{"the server's storage failed, and its log has the details", "服务器存储出错，详情见日志"}
+	LogUnreadable   = Phrase{"This conversation's log cannot be opened; the server's log says why.", "无法打开此对话的记录，原因见服务器日志。"}
+	Bug             = Phrase{"Something went wrong on my side; the server's log has the details. Please try again.", "我这边出了点问题，详情见服务器日志。请重试。"}
+	SetAside        = Phrase{"The server went down three times while answering %s, so I set that message aside. Send it again if you still need it.", "处理 %s 时服务器三次中断，已搁置该消息。如仍需要，请重新发送。"}
+	GoesOnElsewhere = Phrase{"This node is stopping. Another will answer your message in this conversation; over MCP, call again with the same requestId.",
+		"此节点正在关闭，其他节点会在此对话中回答你的消息；通过 MCP 调用时，请用同一个 requestId 重试。"}
 	Restarting    = Phrase{"Parley is shutting down. Your message is saved, and will be answered in this conversation after the restart.", "Parley 正在关闭。你的消息已保存，重启后会在此对话中回答。"}
 	ModelDown     = Phrase{"The model is not answering (%s). Please try again in a while.", "模型暂时无法响应（%s）。请稍后再试。"}
 	ModelDenied   = Phrase{"The model's provider turned us away (%s). The owner should check the key, model name and credit; `parley doctor` helps.", "模型服务商拒绝了请求（%s）。请管理员检查密钥、模型名称和余额，可运行 `parley doctor`。"}

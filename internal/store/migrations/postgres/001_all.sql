@@ -260,11 +260,13 @@ CREATE TABLE log_lines (
 );
 
 -- A row is one run of a node, and all that it holds ends with it. It has read the mail up to mail_read.
+-- rules is a digest of its bots and whom they admit.
 CREATE TABLE nodes (
     epoch     BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     name      TEXT COLLATE "C" NOT NULL,
     version   TEXT NOT NULL,
     serving   BOOLEAN NOT NULL DEFAULT FALSE,
+    rules     TEXT NOT NULL DEFAULT '',
     expires   TIMESTAMPTZ NOT NULL,
     mail_read BIGINT NOT NULL
 );
@@ -290,6 +292,7 @@ CREATE TABLE locks (name TEXT COLLATE "C" PRIMARY KEY, node BIGINT NOT NULL REFE
 
 -- A placement gives an unanswered message to a node. One node has all of a family: a conversation and its tasks.
 -- placed and stopped count from placement_changes, so that a node reads only what is new to it.
+-- A chat's message has the rules of the node that admitted it.
 CREATE SEQUENCE placement_changes;
 CREATE TABLE placements (
     key          TEXT PRIMARY KEY,
@@ -301,6 +304,7 @@ CREATE TABLE placements (
     bytes        BIGINT NOT NULL DEFAULT 0,
     at_once      BOOLEAN NOT NULL DEFAULT FALSE,
     batch        TEXT NOT NULL DEFAULT '',
+    rules        TEXT NOT NULL DEFAULT '',
     resumed      BOOLEAN NOT NULL DEFAULT FALSE,
     placed       BIGINT NOT NULL DEFAULT nextval('placement_changes'),
     stopped      BIGINT NOT NULL DEFAULT 0

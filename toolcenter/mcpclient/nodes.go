@@ -4,14 +4,49 @@ import (
 	"context"
 	"maps"
 	"reflect"
+	"slices"
+	"time"
 
+	"github.com/parley/parley/internal/cluster"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/store"
 )
 
+// A disconnection ends some people's own connections to one server, or with no name to all.
+type disconnection struct {
+	People []string
+	Server string
+}
+
+func (d disconnection) covers(s *server) bool {
+	return slices.Contains(d.People, s.person) && (d.Server == "" || d.Server == s.name)
+}
+
+const disconnecting cluster.Procedure[disconnection, struct{}] = "disconnect"
+
+func (m *Manager) disconnectEverywhere(ctx context.Context, d disconnection) {
+	m.drop(d.covers)
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	for _, node := range m.options.Node.Peers() {
+		_, _ = disconnecting.Call(ctx, m.options.Node, node, d) // a node that has gone has ended its children
+	}
+}
+
+func (m *Manager) keepFollowing() {
+	for {
+		select {
+		case <-m.sealed.Ready():
+			m.followOtherNodes(m.ctx)
+		case <-m.ctx.Done():
+			return
+		}
+	}
+}
+
 // followOtherNodes takes up the conversations' servers and the logins that have changed elsewhere.
 func (m *Manager) followOtherNodes(ctx context.Context) {
-	if !m.options.Store.OnPostgres() {
+	if m.options.Node == nil {
 		return
 	}
 	m.following.Lock()
