@@ -22,7 +22,7 @@ archives:
     format_overrides:
       - goos: windows
         formats: [zip]
-    files: [LICENSE, README.md, docs, deploy/parley.service, deploy/alerts.yml]
+    files: [LICENSE, README.md, README.zh.md, docs, deploy/parley.service, deploy/alerts.yml]
 
 checksum:
   name_template: checksums.txt
