@@ -78,3 +78,10 @@ func spoilsPrompts(err error) bool {
 	failure, ok := errors.AsType[*model.Error](err)
 	return ok && (failure.Failure == model.Overflow || failure.Failure == model.Refused)
 }
+
+// wasTurnedAway reports whether a budget refused a message before anything was done about it. A later
+// turn, which may be someone else's, must not act on it. A task's result stays, since it has been paid for.
+func (t *turn) wasTurnedAway(err error) bool {
+	overBudget := errors.As(err, new(generate.OverBudget)) || errors.As(err, new(spending.OverCap))
+	return overBudget && t.steps == 0 && !t.message.Report
+}

@@ -40,7 +40,7 @@ func (t *turn) conclude(err error) Answer {
 	remark := t.aboutTask(t.explain(err))
 	if t.journal != nil && len(t.journal.own()) > 0 {
 		notice := noticeEntry(remark)
-		if spoilsPrompts(err) {
+		if spoilsPrompts(err) || t.wasTurnedAway(err) {
 			notice.Subtype = sessions.SubtypeRejected
 		}
 		// Without these lines the history still works, as each prompt repairs it.

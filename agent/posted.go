@@ -51,12 +51,14 @@ func (m Message) sender() string { return cmp.Or(m.Caller.Outside, m.Caller.Pers
 
 // recite is the whole turn of a verbatim message.
 func (t *turn) recite(ctx context.Context) error {
-	if t.caller.Outside == "" {
+	if t.caller.Outside == "" && !t.message.Report {
 		t.voice.said = []string{t.message.Text}
 	}
 	switch {
 	case len(t.journal.own()) > 0:
 		return nil
+	case t.message.Report: // it is for the model alone
+		return t.journal.Append(t.lineOf(t.message, sessions.Text(t.message.Text)))
 	case t.caller.Outside != "":
 		return t.logPost(ctx)
 	}

@@ -30,6 +30,7 @@ func (a *Agent) tasks(ctx context.Context, c toolcenter.Caller, args string) (st
 		}
 		if stops {
 			task.Stop()
+			a.noteStopped(ctx, task)
 		}
 		age := time.Since(m.Task.Began).Round(time.Second)
 		lines = append(lines, fmt.Sprintf("- %s, %s: %s", text.Code(m.Task.ID[:shownID]), age, text.Code(text.Line(m.Text, 100))))
@@ -44,6 +45,17 @@ func (a *Agent) tasks(ctx context.Context, c toolcenter.Caller, args string) (st
 		return words.NoTasks.In(c.Language), nil
 	}
 	return words.TasksRunning.In(c.Language, list), nil
+}
+
+// noteStopped tells the history of a task's conversation, in which the model awaits its result, that none will come.
+func (a *Agent) noteStopped(ctx context.Context, task *Ticket) {
+	m := &task.message
+	if !m.Task.Background {
+		return
+	}
+	note := Message{Key: m.Key + "/stopped", Caller: m.Caller, SessionID: m.SessionID, Report: true, Verbatim: true,
+		Text: fmt.Sprintf("[The person has stopped the background task %s, so no result will come.]", m.Task.ID)}
+	_ = a.Submit(ctx, note, nil).Accepted() // the task stops all the same
 }
 
 func isTaskID(typed, id string) bool { return len(typed) >= shownID && strings.HasPrefix(id, typed) }

@@ -278,7 +278,10 @@ func (h *Hub) notice(to toolcenter.Caller, replyTo, remark string) {
 }
 
 // IsCommand reports whether a text is one of Parley's commands.
-func (b *Bot) IsCommand(line string) bool { return b.agent.IsCommand(line) }
+func (b *Bot) IsCommand(line string) bool {
+	_, isJoin := b.joinIn(Incoming{Text: line})
+	return isJoin || b.agent.IsCommand(line)
+}
 
 // Wants reports whether Accept would queue the message, so that a platform can
 // spare itself look-ups for the rest.

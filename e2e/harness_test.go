@@ -176,11 +176,11 @@ func (w *world) checkAftermath() {
 		}
 	}
 	texts["the session logs"] = w.allLogs()
-	for _, m := range w.telegram.Messages(0) {
-		texts["Telegram"] += m.Text
+	for i, m := range w.telegram.Messages(0) {
+		texts[fmt.Sprint("Telegram's message ", i)] = m.Text
 	}
-	for _, m := range w.feishu.Messages("") {
-		texts["Feishu"] += m.Text
+	for i, m := range w.feishu.Messages("") {
+		texts[fmt.Sprint("Feishu's message ", i)] = m.Text
 	}
 	canaries := append(w.secrets(), "DATA RACE", "panicked", "goroutine ")
 	for where, text := range texts {

@@ -288,3 +288,15 @@ func TestNodesEndAPersonsProcessesEverywhere(t *testing.T) {
 		w.awaitGone(started...)
 	}
 }
+
+func TestNodesKeepTheHandbookThatANewOneLacks(t *testing.T) {
+	w := newCluster(t)
+	w.write("knowledge/leave.md", "# Leave\n\nHolidays are twenty days.")
+	c := w.start().telegramChat(tgMember)
+	const search = `knowledge_search {"query":"holidays"}`
+	w.contains(c.ask(search), "twenty days")
+	b := w.newNode("b").join()
+	b.run("doctor") // which waits for its indexing
+	b.stop()
+	w.contains(c.ask(search), "twenty days")
+}

@@ -34,7 +34,7 @@ func (c *cli) forgetCommand() *cobra.Command {
 			if len(f.Groups) == 0 {
 				fmt.Println("No turn of theirs is recorded in any group.")
 			} else {
-				fmt.Printf("What they said, and the files and notes they made, remain in these groups:\n  %s\n", strings.Join(f.Groups, "\n  "))
+				fmt.Printf("What they said, what their tools gave, and the files and notes they made, remain in these groups:\n  %s\n", strings.Join(f.Groups, "\n  "))
 			}
 			fmt.Println("Their identity, role, token counts and the outline of their tool calls remain; `parley pair revoke` and `parley token revoke` end access.")
 			return nil

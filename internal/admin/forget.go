@@ -46,7 +46,7 @@ type Eraser struct {
 	Scheduler  *schedule.Scheduler
 	Servers    *mcpclient.Manager
 	Workspaces workspace.Dir
-	// keepsNotes leaves a group its notes when its conversation goes.
+	// keepsNotes leaves a group its notes and its recent talk when its conversation goes.
 	keepsNotes bool
 	// spares, if set, is asked about each conversation once no turn can run there.
 	spares func(name string) bool
@@ -171,7 +171,7 @@ func (e Eraser) eraseHeld(ctx context.Context, names []string) error {
 		}
 	}
 	// The rows go first: a crash in between must not restore lines to a deleted log.
-	if err := e.Store.EraseSessions(ctx, names, scopes); err != nil {
+	if err := e.Store.EraseSessions(ctx, names, scopes, !e.keepsNotes); err != nil {
 		return err
 	}
 	err := e.Workspaces.RemoveAll(names...)

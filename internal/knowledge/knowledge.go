@@ -100,15 +100,25 @@ func (l *Library) refreshAndRelease(ctx context.Context) {
 	if !slices.Equal(before.files, now.files) {
 		l.offer() // so that MCP clients hear of it
 	}
-	unlock, err := l.options.Store.Lock(ctx, "knowledge") // all nodes have the files, and one index
-	if err == nil {
-		err = l.index(ctx, now.files, !l.current.Load())
-		unlock()
-	}
+	err := l.indexForAll(ctx, before, now)
 	l.current.Store(err == nil)
 	if err != nil && ctx.Err() == nil {
 		l.options.Logger.Error("the handbook could not be indexed", "err", err)
 	}
+}
+
+// indexForAll writes the index that all nodes share. One that has yet to get the files leaves the others' alone.
+func (l *Library) indexForAll(ctx context.Context, before, now *listing) error {
+	nodes, err := l.options.Store.Nodes(ctx)
+	if err != nil || len(nodes) > 1 && len(before.files)+len(now.files) == 0 {
+		return err
+	}
+	unlock, err := l.options.Store.Lock(ctx, "knowledge")
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return l.index(ctx, now.files, !l.current.Load())
 }
 
 // settle waits a while for the index, and reports whether it is up to date.

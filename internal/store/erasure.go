@@ -28,7 +28,8 @@ func (s *Store) ErasePerson(ctx context.Context, person string) (e Erased, err e
 }
 
 // EraseSessions removes what the database holds of conversations' content, with the notes of those scopes.
-func (s *Store) EraseSessions(ctx context.Context, names, scopes []string) error {
+// A group's own talk, which may be newer than its log, goes only withTalk.
+func (s *Store) EraseSessions(ctx context.Context, names, scopes []string, withTalk bool) error {
 	nameList, err := json.Marshal(append([]string{}, names...))
 	if err != nil {
 		return err
@@ -41,7 +42,9 @@ func (s *Store) EraseSessions(ctx context.Context, names, scopes []string) error
 	return s.writer.do(ctx, func(t *tx) {
 		for _, name := range names {
 			t.exec(`DELETE FROM sessions WHERE name = ?`, name)
-			t.exec(`DELETE FROM group_lines WHERE conversation = ?`, name)
+			if withTalk {
+				t.exec(`DELETE FROM group_lines WHERE conversation = ?`, name)
+			}
 			t.exec(`DELETE FROM vacated WHERE name = ?`, name)
 		}
 		// One statement for all, since it reads the whole inbox.
