@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"net"
@@ -156,6 +157,10 @@ func TestNodesShareTheConsole(t *testing.T) {
 func (w *world) inTurn(ports ...int) int {
 	var requests atomic.Int64
 	proxy := httptest.NewServer(&httputil.ReverseProxy{FlushInterval: -1, Rewrite: func(r *httputil.ProxyRequest) {
+		// The server closes a request's body when the response begins, which would break a call that has yet to read its end.
+		if body, _ := io.ReadAll(r.In.Body); len(body) > 0 {
+			r.Out.Body = io.NopCloser(bytes.NewReader(body))
+		}
 		r.Out.URL.Scheme = "http"
 		r.Out.URL.Host = fmt.Sprint("127.0.0.1:", ports[int(requests.Add(1))%len(ports)])
 	}, ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }})
