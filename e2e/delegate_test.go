@@ -9,6 +9,15 @@ import (
 	modeltest "github.com/parley/parley/internal/fake/model"
 )
 
+func (w *world) neverFinishTasks() {
+	w.think(func(r modeltest.Request) modeltest.Reply {
+		if !r.Has("delegate") {
+			return modeltest.Reply{Text: "never done", Hold: make(chan struct{})}
+		}
+		return modeltest.Echo(r)
+	})
+}
+
 func delegation(task string, background bool) string {
 	return fmt.Sprintf(`delegate {"task":%q,"background":%t}`, task, background)
 }
@@ -98,12 +107,7 @@ func TestABackgroundResultComesOnceAcrossACrash(t *testing.T) {
 
 func TestTasksAreListedAndStoppedByTheirOwnPerson(t *testing.T) {
 	w := newWorld(t)
-	w.think(func(r modeltest.Request) modeltest.Reply {
-		if !r.Has("delegate") {
-			return modeltest.Reply{Text: "never done", Hold: make(chan struct{})}
-		}
-		return modeltest.Echo(r)
-	})
+	w.neverFinishTasks()
 	c := w.quietChat()
 	c.ask(delegation("dig", true))
 	id := regexp.MustCompile(`[0-9a-f]{6}`).FindString(c.ask("/tasks"))
@@ -121,12 +125,7 @@ func TestTasksAreListedAndStoppedByTheirOwnPerson(t *testing.T) {
 
 func TestTasksEndWithWhatBeganThem(t *testing.T) {
 	w := newWorld(t)
-	w.think(func(r modeltest.Request) modeltest.Reply {
-		if !r.Has("delegate") {
-			return modeltest.Reply{Text: "never done", Hold: make(chan struct{})}
-		}
-		return modeltest.Echo(r)
-	})
+	w.neverFinishTasks()
 	c := w.quietChat()
 	c.ask(delegation("find the zebra", true))
 	w.contains(c.ask("/undo"), "tasks have been stopped")

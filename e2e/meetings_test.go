@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	modeltest "github.com/parley/parley/internal/fake/model"
 	slacktest "github.com/parley/parley/internal/fake/slack"
 	telegramtest "github.com/parley/parley/internal/fake/telegram"
 )
@@ -31,12 +30,7 @@ func TestAMessageThatABudgetRefusedIsNotActedOnLater(t *testing.T) {
 
 func TestTheModelLearnsThatABackgroundTaskWasStopped(t *testing.T) {
 	w := newWorld(t)
-	w.think(func(r modeltest.Request) modeltest.Reply {
-		if !r.Has("delegate") {
-			return modeltest.Reply{Text: "never done", Hold: make(chan struct{})}
-		}
-		return modeltest.Echo(r)
-	})
+	w.neverFinishTasks()
 	c := w.quietChat()
 	c.ask(delegation("dig", true))
 	w.contains(c.ask("/tasks stop all"), "Stopped")
