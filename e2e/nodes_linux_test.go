@@ -305,3 +305,25 @@ func TestNodesKeepTheHandbookThatANewOneLacks(t *testing.T) {
 	b.stop()
 	w.contains(c.ask(search), "twenty days")
 }
+
+func TestNodesOnOneHostLeaveEachOthersChildrenAlone(t *testing.T) {
+	w := newCluster(t)
+	w.writeServers(obj{"toy": w.toy("toy", nil)})
+	client := w.start().toolClient("agent", "member")
+	client.text("mcp_toy__env", obj{})
+	started := w.toyDid("toy", "start")
+	b := w.newNode("b").join()
+	b.kill()
+	b.join().stop()
+	client.text("mcp_toy__env", obj{})
+	equal(w, "the first node's child runs", pidRuns(started[len(started)-1]), true)
+}
+
+func TestNodesKnowEachOthersMCPServerAsTheirOwn(t *testing.T) {
+	w := newCluster(t)
+	a, b := w.twoNodes()
+	nameAt := func(node *world, token string) string {
+		return node.toolClient(token, "member").session.InitializeResult().ServerInfo.Name
+	}
+	equal(w, "the server's name", nameAt(b, "second"), nameAt(a, "first"))
+}

@@ -31,6 +31,11 @@ func (o Options) DatabaseURL() string {
 	return strings.TrimSpace(url)
 }
 
+func (o Options) nodeName() string {
+	host, _ := os.Hostname() // the folder alone is a name too
+	return host + ":" + o.Dir
+}
+
 // workspaces returns the folder of the conversations' files.
 func (o Options) workspaces() (string, error) {
 	if shared, _ := o.Env("PARLEY_WORKSPACES"); shared != "" {
@@ -54,8 +59,7 @@ func (a *App) openStore(ctx context.Context) (*store.Store, error) {
 	}
 	a.redactor.Pin("database", database.Password())
 	a.closers = append(a.closers, database.Close)
-	host, _ := os.Hostname() // the folder alone is a name too
-	claim := store.Claim{Node: host + ":" + a.options.Dir, Version: version.String(), Reclaim: !a.options.Evicted, MayCreate: a.checkNothingToMigrate, Lost: a.leaseLost}
+	claim := store.Claim{Node: a.options.nodeName(), Version: version.String(), Reclaim: !a.options.Evicted, MayCreate: a.checkNothingToMigrate, Lost: a.leaseLost}
 	s, err := database.Open(ctx, claim, a.logger)
 	busy, isBusy := errors.AsType[*store.Busy](err)
 	if !isBusy || a.options.brief {

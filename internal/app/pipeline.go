@@ -2,6 +2,8 @@ package app
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -77,9 +79,13 @@ func (a *App) startPipeline(ctx context.Context) (err error) {
 }
 
 // serverName is what our MCP servers call themselves. The id lets us know
-// them again behind a proxy.
+// them again behind a proxy, so all nodes have the same.
 func (a *App) serverName(suffix string) string {
-	return "parley" + suffix + "-" + a.children.Installation[:8]
+	id := a.children.Installation
+	if a.node != nil {
+		id = fmt.Sprintf("%x", sha256.Sum256([]byte(a.store.Installation())))
+	}
+	return "parley" + suffix + "-" + id[:8]
 }
 
 func (a *App) audit(r toolcenter.Record) {

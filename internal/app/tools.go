@@ -23,9 +23,14 @@ import (
 )
 
 // openChildren prepares for child processes and containers. A copy of a data
-// directory is another installation, and must not clean up after this one.
+// directory is another installation, and must not clean up after this one. Nor must
+// another node, whose directory may have the same path in a container of its own.
 func (a *App) openChildren() {
-	sum := sha256.Sum256([]byte(a.store.Installation() + a.options.Dir))
+	place := a.options.Dir
+	if a.node != nil {
+		place = a.options.nodeName()
+	}
+	sum := sha256.Sum256([]byte(a.store.Installation() + place))
 	a.children = child.NewFamily(fmt.Sprintf("%x", sum[:8]))
 	a.engine = &container.Engine{Children: a.children, Creating: func() { a.sweeper.Note(a.ctx) }}
 	a.sweeper = admin.NewSweeper(a.store, a.engine, a.logger)
