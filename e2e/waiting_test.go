@@ -224,3 +224,20 @@ func TestFeishuPreviewThatAKillCutOffBecomesTheAnswer(t *testing.T) {
 	c.await("echo: slow and long")
 	equal(w, "messages", len(w.feishu.Messages("")), 1)
 }
+
+func TestAServerThatDiesWithoutTheMessageClearsIt(t *testing.T) {
+	w := newWorld(t)
+	release := w.hold()
+	c := w.quietChat()
+	c.say("slow")
+	for i := 1; i <= 3; i++ {
+		w.awaitRequests(i)
+		w.kill()
+		w.launch()
+	}
+	w.telegramChat(tgOwner).ask("/status") // a later commit, so that the earlier ones are on disk
+	w.kill()
+	release()
+	w.launch()
+	c.await("echo: slow")
+}

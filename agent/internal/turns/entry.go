@@ -142,6 +142,9 @@ func (e *Entry) Stop() {
 func (e *Entry) Begin(ctx context.Context) error {
 	waiting, stop := e.queue.UntilShutdown(ctx)
 	defer stop()
+	if err := e.awaitRecess(waiting); err != nil {
+		return err
+	}
 	if err := e.awaitTrial(waiting); err != nil {
 		return err
 	}

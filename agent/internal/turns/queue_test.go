@@ -1,6 +1,7 @@
 package turns
 
 import (
+	"slices"
 	"context"
 	"errors"
 	"fmt"
@@ -155,14 +156,20 @@ func TestSuspectsRunOneAtATimeAndOnlyTheOneOnTrialIsAtStake(t *testing.T) {
 	})
 }
 
-func TestTheGuiltyAreNotTriedAgain(t *testing.T) {
+func TestAVerdictWaitsForTheServerToLiveWithoutTheMessage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, 8)
-		r.Restore(r.entry(Label{Key: "guilty", Conversation: "c"}), guiltyBlame)
+		r.blame = map[string]int{"guilty": guiltyBlame, "suspect": 9}
+		for key, blame := range r.blame {
+			r.Restore(r.entry(Label{Key: key, Conversation: key, Person: key}), blame)
+		}
 		r.Restored()
 		r.Resume()
-		events, blame := r.after(0)
-		expect(t, events, "guilty:the")
-		expect(t, blame, "map[]")
+		r.submit(Label{Key: "new", Conversation: "new", Person: "new"}, nil)
+		events, blame := r.after(trialTime - time.Millisecond)
+		expect(t, events, "new")
+		expect(t, blame, "map[guilty:0 suspect:0]")
+		events, _ = r.after(time.Minute)
+		expect(t, strings.Join(slices.Sorted(strings.FieldsSeq(events)), " "), "guilty:the new suspect")
 	})
 }

@@ -19,7 +19,8 @@ const (
 	// Suspects start one at a time, so that the next death points to one of them.
 	suspectBlame = 2 * sharedBlame
 	guiltyBlame  = 3 * soleBlame
-	// trialTime is how long a suspect that is only slow holds up the next.
+	// trialTime is how long a suspect that is only slow holds up the next, and how
+	// long the server must live without a message for that to be found guilty.
 	trialTime = 3 * time.Second
 )
 
@@ -31,6 +32,9 @@ func (q *Queue) Restore(e *Entry, blame int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	e.Resumed, e.blame = true, blame
+	if blame >= guiltyBlame {
+		q.dock.recessEnds = time.Now().Add(trialTime)
+	}
 	q.enqueueLocked(e)
 }
 
@@ -56,7 +60,8 @@ func (q *Queue) Restored() {
 		heads[0].alone = true
 	}
 	// The prime suspect goes first, to be cleared or convicted by deaths in a row.
-	if suspects := slices.DeleteFunc(heads, func(e *Entry) bool { return !e.isSuspect() }); len(suspects) > 0 {
+	suspects := slices.DeleteFunc(heads, func(e *Entry) bool { return !e.isSuspect() })
+	if len(suspects) > 0 && q.dock.recessEnds.IsZero() {
 		q.dock.seat <- struct{}{}
 		q.dock.prime = slices.MaxFunc(suspects, func(a, b *Entry) int { return a.blame - b.blame })
 		q.dock.prime.sit()
@@ -96,6 +101,26 @@ type dock struct {
 	last *Entry
 	// solitary is a suspect beside which no turn has started. It is guarded by Queue.mu.
 	solitary *Entry
+	// recessEnds is when restored work may go on, if a verdict is due. It is guarded by Queue.mu.
+	recessEnds time.Time
+}
+
+// awaitRecess holds all restored work back before a verdict. A server that dies
+// even so has another cause, and that death clears every message that waited.
+func (e *Entry) awaitRecess(ctx context.Context) error {
+	e.queue.mu.Lock()
+	wait := time.Until(e.queue.dock.recessEnds)
+	e.queue.mu.Unlock()
+	if !e.Resumed || wait <= 0 {
+		return nil
+	}
+	e.excuse(ctx)
+	select {
+	case <-time.After(wait):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 // awaitTrial holds a suspect back until it can start by itself.
@@ -135,7 +160,11 @@ func (e *Entry) sit() {
 
 // excuse lifts the suspicion from a message while it waits, since a death then speaks for it.
 func (e *Entry) excuse(ctx context.Context) {
-	if err := e.queue.inbox.CountCrashes(ctx, e.Key, -e.blame); err == nil {
+	if e.excused == e.blame {
+		return
+	}
+	err := e.queue.inbox.CountCrashes(ctx, e.Key, -e.blame)
+	if err == nil {
 		e.excused = e.blame
 	}
 }

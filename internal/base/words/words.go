@@ -48,7 +48,7 @@ var (
 	StorageFailed   = Phrase{"the server's storage failed, and its log has the details", "服务器存储出错，详情见日志"}
 	LogUnreadable   = Phrase{"This conversation's log cannot be opened; the server's log says why.", "无法打开此对话的记录，原因见服务器日志。"}
 	Bug             = Phrase{"Something went wrong on my side; the server's log has the details. Please try again.", "我这边出了点问题，详情见服务器日志。请重试。"}
-	SetAside        = Phrase{"The server went down three times while answering %s, so I set that message aside. Send it again if you still need it.", "处理 %s 时服务器三次中断，已搁置该消息。如仍需要，请重新发送。"}
+	SetAside        = Phrase{"The server went down at least three times while answering %s, so I set that message aside. Send it again if you still need it.", "处理 %s 时服务器至少三次中断，已搁置该消息。如仍需要，请重新发送。"}
 	GoesOnElsewhere = Phrase{"This node is stopping. Another will answer your message in this conversation; over MCP, call again with the same requestId.",
 		"此节点正在关闭，其他节点会在此对话中回答你的消息；通过 MCP 调用时，请用同一个 requestId 重试。"}
 	Restarting    = Phrase{"Parley is shutting down. Your message is saved, and will be answered in this conversation after the restart.", "Parley 正在关闭。你的消息已保存，重启后会在此对话中回答。"}
