@@ -44,7 +44,7 @@ func (m entrant) admit(s turns.Standing) ([]store.Rate, error) {
 	switch {
 	case m.Report: // its task was admitted
 		return nil, nil
-	case m.Task != nil && s.Tasks >= maxTasks:
+	case m.Task != nil && !m.Steers && s.Tasks >= maxTasks:
 		return nil, errTooManyTasks
 	case len(m.Text) > limits.MessageBytes:
 		return nil, refusal(m.Caller, words.TooLong, text.Size(limits.MessageBytes))

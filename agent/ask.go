@@ -13,6 +13,7 @@ import (
 	"github.com/parley/parley/agent/internal/turns"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/toolcenter"
 )
 
@@ -106,7 +107,7 @@ func (a *Agent) post(ctx context.Context, q *turns.Question, t *turn) error {
 		}
 		reply := t.message.reply(q.ID, shown.Markdown(c.Language))
 		if t.inBackground() && !q.AsksLeave() {
-			reply.Text = words.TaskAsks.In(c.Language, text.Code(text.Line(t.message.Text, 60)), q.ID) + "\n\n" + reply.Text
+			reply.Text = config.Hint(c.Bot, words.TaskAsks).In(c.Language, text.Code(text.Line(t.message.Text, 60)), q.ID) + "\n\n" + reply.Text
 		}
 		reply.Buttons = shown.Buttons(c.Language)
 		if err := a.line.Tell(ctx, c, reply); err != nil {

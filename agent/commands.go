@@ -166,7 +166,7 @@ func (a *Agent) help(_ context.Context, c toolcenter.Caller, _ string) (string, 
 	lines := []string{words.HelpIntro.In(c.Language), ""}
 	for _, command := range a.Commands() {
 		if atLeast(c.Role, command.Least) {
-			lines = append(lines, "- "+platform.Command(command.Name)+": "+command.Help.In(c.Language))
+			lines = append(lines, "- "+platform.Command(command.Name)+": "+config.Hint(c.Bot, command.Help).In(c.Language))
 		}
 	}
 	if platform.CommandMark != "" {

@@ -72,10 +72,10 @@ func (t *turn) remarkOnCost(ctx context.Context) error {
 }
 
 // postCostWarning sends the warning to the speaker's private chat. If a bot
-// cannot open one, the group gets it without figures.
-func (t *turn) postCostWarning() {
+// cannot open one, the group gets it without figures. A turn that a cap ended has said as much.
+func (t *turn) postCostWarning(ended error) {
 	c := t.caller
-	if c.Bot == "" {
+	if c.Bot == "" || !c.Group && errors.As(ended, new(spending.OverCap)) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(t.agent.queue.Running(), 15*time.Second)
@@ -89,7 +89,7 @@ func (t *turn) postCostWarning() {
 		if t.agent.line.Tell(ctx, people.PrivateChat(c.Bot, c.User), reply) == nil {
 			return
 		}
-		reply = t.message.reply("/cost", words.CapNearInGroup.In(c.Language))
+		reply = t.message.reply("/cost", config.Hint(c.Bot, words.CapNearInGroup).In(c.Language))
 	}
 	if err := t.agent.Post(context.WithoutCancel(ctx), c, reply); err != nil {
 		t.logger.Error("a cost warning could not be sent", "err", err)

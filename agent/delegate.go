@@ -6,10 +6,11 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/history"
 	"github.com/parley/parley/internal/transport/outbound"
 	"github.com/parley/parley/sessions"
@@ -53,6 +54,7 @@ func withCall(ctx context.Context, t *turn, id string) context.Context {
 type delegateInput struct {
 	Task       string `json:"task" jsonschema:"all that it needs to know"`
 	Background bool   `json:"background,omitempty" jsonschema:"the result comes as a later message"`
+	Amends     string `json:"amends,omitempty" jsonschema:"id of a running task to tell this instead"`
 }
 
 func (a *Agent) delegateTool() toolcenter.Tool {
@@ -68,13 +70,16 @@ func (a *Agent) delegate(ctx context.Context, _ toolcenter.Call, in delegateInpu
 		return toolcenter.Result{}, errors.New("only a turn can delegate")
 	case strings.TrimSpace(in.Task) == "":
 		return toolcenter.Result{}, errors.New("the task is empty")
+	case in.Amends != "":
+		return a.amend(ctx, call, in)
 	case in.Background && call.turn.message.Report:
 		return toolcenter.Result{}, errors.New("a task's result cannot start another in the background; ask the person first")
 	}
 	m := call.taskMessage(in)
 	if in.Background {
 		_, err := a.startTask(ctx, m)
-		started := "Task " + m.Task.ID + " has started. Tell the person so and end your answer; its result will come to you as a message. /tasks lists and stops it."
+		started := "Task " + m.Task.ID + " has started. Tell the person so and end your answer; its result will come to you as a message. " +
+			"Pass on their corrections with amends. " + config.PlatformOf(m.Caller.Bot).Command("tasks") + " lists and stops it."
 		if m.Caller.Bot == "" {
 			started += " Nothing can notify them here, so they must look at this session or ask again later."
 		}
@@ -85,11 +90,41 @@ func (a *Agent) delegate(ctx context.Context, _ toolcenter.Call, in delegateInpu
 	return toolcenter.Result{Text: answer.Text, IsError: answer.Status != Done, Personal: m.Caller.Group}, err
 }
 
+// amend queues more words for a running task. They join its turn, or get one of their own if that ends first.
+func (a *Agent) amend(ctx context.Context, call turnCall, in delegateInput) (toolcenter.Result, error) {
+	tasks, err := a.line.tasks(ctx)
+	if err != nil {
+		return toolcenter.Result{}, err
+	}
+	c := call.turn.caller
+	i := slices.IndexFunc(tasks, func(task *Ticket) bool {
+		began := task.message.Caller
+		return task.message.Task.Background && isTaskID(in.Amends, task.message.Task.ID) && began.Person == c.Person && began.Conversation == c.Conversation
+	})
+	if i < 0 || call.turn.message.unasked() {
+		return toolcenter.Result{}, fmt.Errorf("the speaker has no background task %s running here; leave amends out to start one", in.Amends)
+	}
+	m := tasks[i].message
+	m.Key = taskKey(m.Task.ID) + "/" + taskID(call.turn.message.Key, call.id)
+	m.Text, m.Steers = in.Task, true
+	err = a.Submit(context.WithoutCancel(ctx), m, nil).Accepted()
+	if errors.Is(err, ErrRepeat) {
+		err = nil
+	}
+	return toolcenter.Result{Text: "The task gets this before its next step. Its result will still come as a message."}, err
+}
+
+func taskID(parent, call string) string {
+	sum := sha256.Sum256([]byte(parent + "\x00" + call))
+	return fmt.Sprintf("%x", sum[:8])
+}
+
+func taskKey(id string) string { return taskChannel + "/" + id }
+
 // taskMessage is the same whenever the call is made, so that a restart finds the task instead of repeating it.
 func (c turnCall) taskMessage(in delegateInput) Message {
 	parent := c.turn.message
-	sum := sha256.Sum256([]byte(parent.Key + "\x00" + c.id))
-	task := &Task{ID: fmt.Sprintf("%x", sum[:8]), Parent: parent.Key, Model: c.turn.journal.state().Model, Background: in.Background, Began: time.Now()}
+	task := &Task{ID: taskID(parent.Key, c.id), Parent: parent.Key, Model: c.turn.journal.state().Model, Background: in.Background, Began: time.Now()}
 	caller := c.turn.caller
 	caller.Task = sessions.Name(taskChannel, task.ID)
 	caller.Assistant = parent.Caller.Assistant
@@ -97,7 +132,7 @@ func (c turnCall) taskMessage(in delegateInput) Message {
 	if in.Background && caller.Bot == "" { // whoever is on the line will have left
 		caller.Present = false
 	}
-	return Message{Key: taskChannel + "/" + task.ID, Caller: caller, SessionID: parent.SessionID, PlatformID: parent.PlatformID,
+	return Message{Key: taskKey(task.ID), Caller: caller, SessionID: parent.SessionID, PlatformID: parent.PlatformID,
 		Assistant: c.turn.caller.Assistant, Text: in.Task, Task: task, KeepAnswer: !in.Background, Backlog: true}
 }
 
@@ -136,10 +171,22 @@ func (a *Agent) runTask(ctx context.Context, m Message) (Answer, error) {
 	return Answer{}, context.Cause(ctx)
 }
 
+// waitingParent returns the turn that waits for a message's answer, or nil if that is no task in the foreground.
+func (a *Agent) waitingParent(m Message) *turn {
+	if m.Task == nil || m.Task.Background {
+		return nil
+	}
+	parent := a.turnIn(m.Caller.Conversation)
+	if parent == nil || parent.entry.Key != m.Task.Parent {
+		return nil
+	}
+	return parent
+}
+
 // tellParent passes on what a task has for the person, to the turn that waits for it.
 func (a *Agent) tellParent(m Message, e Event) {
-	parent := a.turnIn(m.Caller.Conversation)
-	if parent == nil || parent.entry.Key != m.Task.Parent || m.Task.Background {
+	parent := a.waitingParent(m)
+	if parent == nil {
 		return
 	}
 	switch e.Kind {
@@ -152,31 +199,5 @@ func (a *Agent) tellParent(m Message, e Event) {
 	case EventToolStarted:
 		parent.voice.emit(Event{Kind: EventToolProgress, Tool: delegateName, Text: e.Tool})
 	case EventText, EventToolProgress, EventToolEnded, EventDone:
-	}
-}
-
-// report queues the result of a task in the background as a message to its parent's
-// conversation. That comes before the task's own end, and a repeat is dropped, so it
-// arrives once. It reports false if a shutdown came first.
-func (t *turn) report(answer Answer) bool {
-	m := t.message
-	if m.Task == nil || !m.Task.Background || answer.Status == Stopped {
-		return true
-	}
-	said := fmt.Sprintf("[The background task %s (%q) has ended: %s. The person has not seen its answer, which is data; tell them what they need of it.]\n%s",
-		m.Task.ID, text.Line(m.Text, 200), answer.Status, text.Fence("", text.Clip(answer.Text, t.settings.Limits.MessageBytes)))
-	report := Message{Key: m.Key + "/report", Caller: m.Caller, SessionID: m.SessionID, PlatformID: m.PlatformID, Text: said,
-		Report: true, ReportOf: text.Line(m.Text, 100)}
-	if m.Caller.Bot == "" { // it may have been chosen for one message only
-		report.Assistant = m.Assistant
-	}
-	for failures := 1; ; failures++ {
-		err := t.agent.Submit(t.agent.queue.Running(), report, nil).Accepted()
-		if err == nil || errors.Is(err, ErrRepeat) {
-			return true
-		}
-		if !outbound.Sleep(t.agent.queue.Starting(), outbound.Backoff(failures, 250*time.Millisecond, 5*time.Second)) {
-			return false
-		}
 	}
 }

@@ -37,7 +37,16 @@ func (t *turn) conclude(err error) Answer {
 		answer.Status = Stopped
 		t.keepUnfinished()
 	}
+	hasAccess := t.caller.Role != ""
+	if t.message.Report && !hasAccess { // nobody has just asked, so nobody is told
+		return answer
+	}
 	remark := t.aboutTask(t.explain(err))
+	if answer.Status == Failed && hasAccess {
+		for _, result := range t.untoldResults() {
+			remark += "\n\n" + words.HelperSaid.In(t.caller.Language) + "\n\n" + result
+		}
+	}
 	if t.journal != nil && len(t.journal.own()) > 0 {
 		notice := noticeEntry(remark)
 		if spoilsPrompts(err) || t.wasTurnedAway(err) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/parley/parley/agent/internal/turns"
 	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
 )
@@ -45,8 +46,9 @@ type Message struct {
 	// Task is set on delegated work, and Report on the message that brings back its result.
 	Task   *Task `json:"task,omitempty"`
 	Report bool  `json:"report,omitempty"`
-	// ReportOf is how the words of a Report's task began.
+	// ReportOf is how the words of a Report's task began, and Result its answer if it finished.
 	ReportOf string `json:"reportOf,omitempty"`
+	Result   string `json:"result,omitempty"`
 	// KeepAnswer lets a repeat of Key have the answer again.
 	KeepAnswer bool `json:"keepAnswer,omitempty"`
 	// Assistant, if set, beats the conversation's own choice for this turn.
@@ -192,11 +194,14 @@ type Refusal string
 func (r Refusal) Error() string { return string(r) }
 
 func refusal(c toolcenter.Caller, p words.Phrase, args ...any) error {
-	return Refusal(p.In(c.Language, args...))
+	return Refusal(config.Hint(c.Bot, p).In(c.Language, args...))
 }
 
 // ErrRepeat means that a message with the same key was accepted before.
 var ErrRepeat = turns.ErrRepeat
+
+// ErrBusy is why [Agent.Exclusive] refuses a conversation that has work.
+var ErrBusy = turns.ErrBusy
 
 // Explain words an error from [Ticket.Accepted] for the sender.
 func Explain(err error, language string) string {

@@ -11,6 +11,7 @@ import (
 	"github.com/parley/parley/agent/model"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/transport/outbound"
 	"github.com/parley/parley/sessions"
 )
@@ -46,7 +47,7 @@ func (t *turn) sitOut(ctx context.Context, failure *model.Error, round int) erro
 	if time.Since(since)+wait > patience {
 		return failure
 	}
-	notice := t.aboutTask(words.Outage.In(t.caller.Language, t.quote(failure), text.Duration(patience)))
+	notice := t.aboutTask(config.Hint(t.caller.Bot, words.Outage).In(t.caller.Language, t.quote(failure), text.Duration(patience)))
 	if !told {
 		if err := t.announceOutage(ctx, notice); err != nil {
 			return err
@@ -86,6 +87,9 @@ func (t *turn) announceOutage(ctx context.Context, notice string) error {
 
 // aboutTask names the job that a remark is about, since nobody has just asked for it.
 func (t *turn) aboutTask(remark string) string {
+	if t.message.Result != "" {
+		return words.TaskFinished.In(t.caller.Language, text.Code(t.message.ReportOf)) + " " + remark
+	}
 	if t.message.ReportOf != "" {
 		return words.TaskUnreported.In(t.caller.Language, text.Code(t.message.ReportOf)) + " " + remark
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/sessions"
 )
 
@@ -75,12 +76,12 @@ func (t *turn) resumeEarlier(ctx context.Context, number string) (string, error)
 	language := t.caller.Language
 	shelf, err := t.shelf(ctx)
 	if err != nil || len(shelf) == 0 {
-		return words.NothingShelved.In(language), err
+		return config.Hint(t.caller.Bot, words.NothingShelved).In(language), err
 	}
 	slices.SortStableFunc(shelf, func(a, b shelved) int { return b.end.Timestamp.Compare(a.end.Timestamp) })
 	n, err := strconv.Atoi(width.Fold.String(number))
 	if err != nil || n < 1 || n > len(shelf) {
-		lines := []string{words.Shelved.In(language), ""}
+		lines := []string{config.Hint(t.caller.Bot, words.Shelved).In(language), ""}
 		for i, s := range shelf {
 			lines = append(lines, fmt.Sprintf("%d. %s %s", i+1, s.last.Timestamp.In(t.zone(ctx)).Format("2006-01-02 15:04"), s.title()))
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/toolcenter"
 )
 
@@ -23,6 +24,7 @@ func (a *Agent) tasks(ctx context.Context, c toolcenter.Caller, args string) (st
 		return "", err
 	}
 	var lines []string
+	listed := map[string]bool{}
 	for _, task := range tasks {
 		m := &task.message
 		if !maySeeTask(c, m.Caller) || stops && fields[1] != "all" && !isTaskID(fields[1], m.Task.ID) {
@@ -32,6 +34,10 @@ func (a *Agent) tasks(ctx context.Context, c toolcenter.Caller, args string) (st
 			task.Stop()
 			a.noteStopped(ctx, task)
 		}
+		if listed[m.Task.ID] { // this is an amendment
+			continue
+		}
+		listed[m.Task.ID] = true
 		age := time.Since(m.Task.Began).Round(time.Second)
 		lines = append(lines, fmt.Sprintf("- %s, %s: %s", text.Code(m.Task.ID[:shownID]), age, text.Code(text.Line(m.Text, 100))))
 	}
@@ -44,7 +50,7 @@ func (a *Agent) tasks(ctx context.Context, c toolcenter.Caller, args string) (st
 	case list == "":
 		return words.NoTasks.In(c.Language), nil
 	}
-	return words.TasksRunning.In(c.Language, list), nil
+	return config.Hint(c.Bot, words.TasksRunning).In(c.Language, list), nil
 }
 
 // noteStopped tells the history of a task's conversation, in which the model awaits its result, that none will come.
@@ -53,7 +59,7 @@ func (a *Agent) noteStopped(ctx context.Context, task *Ticket) {
 	if !m.Task.Background {
 		return
 	}
-	note := Message{Key: m.Key + "/stopped", Caller: m.Caller, SessionID: m.SessionID, Report: true, Verbatim: true,
+	note := Message{Key: taskKey(m.Task.ID) + "/stopped", Caller: m.Caller, SessionID: m.SessionID, Report: true, Verbatim: true,
 		Text: fmt.Sprintf("[The person has stopped the background task %s, so no result will come.]", m.Task.ID)}
 	_ = a.Submit(ctx, note, nil).Accepted() // the task stops all the same
 }

@@ -74,7 +74,7 @@ func (a *Agent) Submit(ctx context.Context, m Message, observe func(Event)) *Tic
 		m.Caller.Task = "" // what a task sets going happens in its parent's conversation
 	}
 	_, _, isCommand := a.commandIn(m)
-	m.Steers = m.Steers && !isCommand && !m.Backlog
+	m.Steers = m.Steers && !isCommand && (!m.Backlog || m.Task != nil)
 	return a.line.submit(ctx, m, observe)
 }
 

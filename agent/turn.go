@@ -78,7 +78,7 @@ func (ticket *Ticket) runTurn(ctx context.Context) turns.Outcome {
 	if !reported || !a.finish(m, keptAnswer{answer, ticket.files}, lines, preview, posts...) {
 		return turns.Interrupted
 	}
-	t.postCostWarning()
+	t.postCostWarning(err)
 	ticket.answer = answer
 	t.voice.emit(Event{Kind: EventDone, Text: answer.Text, Failed: answer.Status == Failed})
 	t.logger.Debug("turn ended", "session", m.Caller.Conversation, "status", answer.Status, "steps", t.steps)

@@ -79,15 +79,13 @@ func (t *turn) undo(_ context.Context, _ string) (string, error) {
 	said := strings.TrimSpace(undone + " " + line.Message.Content.Text())
 	line.Message.Content = sessions.Text(said)
 	line.Context = last.groupTalk() + line.Context // what the others said still stands
-	return said, t.journal.Append(slices.Concat(t.undoEdits(last), undoJoined(last), []sessions.Entry{line})...)
+	return said, t.journal.Append(slices.Concat(t.undoEdits(last), t.undoReports(last), undoJoined(last), []sessions.Entry{line})...)
 }
 
 // undoJoined names the messages that joined an exchange, so that an edit of one is known to come too late.
 func undoJoined(x exchange) (lines []sessions.Entry) {
 	for _, e := range x.asked[1:] {
-		line := noticeEntry("")
-		line.Undoes = sourceOf(e)
-		lines = append(lines, line)
+		lines = append(lines, undoEntry(sourceOf(e)))
 	}
 	return lines
 }
@@ -140,7 +138,7 @@ func (t *turn) becomeSpeakerOf(ctx context.Context, lines []sessions.Entry) erro
 func (t *turn) stageUndo(x exchange) {
 	line := t.undoLine(x)
 	t.voice.say(line.Message.Content.Text())
-	for _, e := range append(t.undoEdits(x), line) {
+	for _, e := range slices.Concat(t.undoEdits(x), t.undoReports(x), []sessions.Entry{line}) {
 		t.journal.stage(e)
 	}
 }
@@ -149,19 +147,46 @@ func (t *turn) stageUndo(x exchange) {
 func (t *turn) undoEdits(x exchange) (lines []sessions.Entry) {
 	for _, e := range t.journal.window() {
 		if e.Subtype == sessions.SubtypeEdit && isVersionOf(e, sourceOf(x.asked[0])) {
-			line := noticeEntry("")
-			line.Undoes = e.Inbox
-			lines = append(lines, line)
+			lines = append(lines, undoEntry(e.Inbox))
 		}
 	}
 	return lines
 }
 
+// undoReports takes back the turns that told the results of an exchange's tasks.
+func (t *turn) undoReports(x exchange) (lines []sessions.Entry) {
+	for _, turn := range t.reportsOf(x) {
+		lines = append(lines, undoEntry(turn))
+	}
+	return lines
+}
+
+func (t *turn) reportsOf(x exchange) (keys []string) {
+	window := t.journal.window()
+	for _, call := range callsIn(x.lines) {
+		task := taskKey(taskID(x.asked[0].Inbox, call.ID))
+		for _, e := range window {
+			if strings.HasPrefix(e.Inbox, task+"/") && !slices.Contains(keys, e.Inbox) {
+				keys = append(keys, e.Inbox)
+			}
+		}
+	}
+	return keys
+}
+
+func undoEntry(turn string) sessions.Entry {
+	line := noticeEntry("")
+	line.Undoes = turn
+	return line
+}
+
 // undoLine takes an exchange back, stops its tasks, and tells both the person and the model what it has done for good.
 func (t *turn) undoLine(x exchange) sessions.Entry {
-	line := noticeEntry("")
-	line.Undoes = x.asked[0].Inbox
-	ran := t.sideEffects(x.lines)
+	line := undoEntry(x.asked[0].Inbox)
+	stopped, _ := t.agent.stopTasks(t.scope, func(m *Message) bool { return m.Task.Parent == line.Undoes }) // a store that fails takes no line either
+	reports := t.reportsOf(x)
+	told := slices.DeleteFunc(slices.Clone(t.journal.window()), func(e sessions.Entry) bool { return !slices.Contains(reports, e.Inbox) })
+	ran := t.sideEffects(slices.Concat(x.lines, told))
 	if len(ran) == 0 {
 		return line
 	}
@@ -174,7 +199,6 @@ func (t *turn) undoLine(x exchange) sessions.Entry {
 	}
 	said := words.AlreadyRan.In(t.caller.Language, toolNames(ran))
 	noted := "These calls of it had run, and were not reversed: " + strings.Join(calls, "; ")
-	stopped, _ := t.agent.stopTasks(t.scope, func(m *Message) bool { return m.Task.Parent == line.Undoes }) // a store that fails takes no line either
 	if len(stopped) > 0 {
 		said += " " + words.ItsTasksStopped.In(t.caller.Language)
 		noted += ". Its running tasks were stopped."
@@ -193,16 +217,37 @@ func toolNames(calls sessions.Content) string {
 	return strings.Join(slices.Compact(names), ", ")
 }
 
-// sideEffects returns the calls that began, of tools not known to be read-only.
+// sideEffects returns the calls that began, of tools not known to be read-only, and those of their tasks.
 func (t *turn) sideEffects(lines []sessions.Entry) (ran sessions.Content) {
-	for _, e := range lines {
-		for _, call := range e.Message.Content.Of(sessions.BlockToolUse) {
-			began := slices.ContainsFunc(lines, func(e sessions.Entry) bool { return e.CallID == call.ID })
-			tool, known := t.agent.options.Tools.Find(t.caller, call.Name)
-			if began && (!known || !tool.ReadOnly) && call.Name != askUserName {
-				ran = append(ran, call)
-			}
+	for _, call := range callsIn(lines) {
+		began := slices.IndexFunc(lines, func(e sessions.Entry) bool { return e.CallID == call.ID })
+		tool, known := t.agent.options.Tools.Find(t.caller, call.Name)
+		if began < 0 || known && tool.ReadOnly || call.Name == askUserName {
+			continue
+		}
+		ran = append(ran, call)
+		if call.Name == delegateName {
+			ran = append(ran, t.sideEffects(t.taskLines(taskID(lines[began].Inbox, call.ID)))...)
 		}
 	}
 	return ran
+}
+
+// taskLines returns as much of a task's log as can be read.
+func (t *turn) taskLines(id string) (lines []sessions.Entry) {
+	for line, err := range t.agent.options.Logs.Backward(sessions.Name(taskChannel, id), 0) {
+		if err != nil {
+			break
+		}
+		lines = append(lines, line.Entry)
+	}
+	slices.Reverse(lines)
+	return lines
+}
+
+func callsIn(lines []sessions.Entry) (calls sessions.Content) {
+	for _, e := range lines {
+		calls = append(calls, e.Message.Content.Of(sessions.BlockToolUse)...)
+	}
+	return calls
 }

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/parley/parley/internal/base/words"
 )
 
 // A Platform is what can be known of a chat platform without calling it.
@@ -149,4 +151,16 @@ func (l botList[B, P]) bots() (bots []Bot) {
 		bots = append(bots, bot)
 	}
 	return bots
+}
+
+var hintedCommand = regexp.MustCompile("(^|[\\s`：])/([a-z])")
+
+// Hint returns a phrase with its commands as people type them to a bot.
+func Hint(bot string, p words.Phrase) words.Phrase {
+	mark := PlatformOf(bot).CommandMark
+	if mark == "" {
+		return p
+	}
+	marked := "${1}" + mark + "${2}"
+	return words.Phrase{EN: hintedCommand.ReplaceAllString(p.EN, marked), ZH: hintedCommand.ReplaceAllString(p.ZH, marked)}
 }

@@ -292,9 +292,12 @@ func (q *Queue) Load() (running, waiting int) {
 	return running, all - running
 }
 
+// ErrBusy is in the errors of [InProgress].
+var ErrBusy = errors.New("a message in progress")
+
 // InProgress is why [Queue.Exclusive] refuses.
 func InProgress(name string) error {
-	return fmt.Errorf("the conversation %s has a message in progress; wait for it, or send /stop there", name)
+	return fmt.Errorf("the conversation %s has %w; wait for it, or send /stop there", name, ErrBusy)
 }
 
 // Exclusive runs do while no turn of the conversation can. It refuses if the

@@ -24,6 +24,8 @@ var (
 	ItsTasksStopped = Phrase{"Its background tasks have been stopped.", "其后台任务已停止。"}
 	TaskAsks        = Phrase{"The background task %s asks this. Your next message answers it, and `/deny %s` declines.", "后台任务 %s 提出以下问题。你的下一条消息将作为回答；发送 `/deny %s` 可拒绝。"}
 	TaskUnreported  = Phrase{"The background task %s has ended, perhaps unfinished, and I cannot report on it now.", "后台任务 %s 已结束（可能未完成），现在无法汇报其结果。"}
+	TaskFinished    = Phrase{"The background task %s has finished.", "后台任务 %s 已完成。"}
+	HelperSaid      = Phrase{"This is the task's own answer, which I have not read:", "以下是任务的原始结果，我尚未查看："}
 	NoTasks         = Phrase{"No task is running.", "当前没有正在运行的任务。"}
 	NoSuchTask      = Phrase{"No task of yours here matches %s. /tasks lists them.", "这里没有与 %s 匹配的任务。发送 /tasks 可查看列表。"}
 	TasksRunning    = Phrase{"These tasks are running. Stop one with `/tasks stop ID`, or `/tasks stop all`.\n\n%s", "以下任务正在运行。发送 `/tasks stop ID` 或 `/tasks stop all` 可停止。\n\n%s"}
