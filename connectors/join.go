@@ -8,6 +8,7 @@ import (
 
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/toolcenter"
 )
@@ -49,7 +50,7 @@ func (b *Bot) answerJoin(ctx context.Context, in Incoming, c toolcenter.Caller, 
 			return err
 		}
 		if err == nil || c.Role != "" {
-			b.hub.notice(c, in.ID, words.JoinPrivate.In(c.Language))
+			b.hub.notice(c, in.ID, config.Hint(c.Bot, words.JoinPrivate).In(c.Language))
 		}
 		return nil
 	}

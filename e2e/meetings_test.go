@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -74,4 +75,24 @@ func TestRetentionLeavesAGroupItsFreshTalk(t *testing.T) {
 	w.contains(w.run("retention", "--days", "30", "--apply"), "1 conversation")
 	group.ask("summarise the above")
 	w.contains(w.lastBody(), "lunch at noon")
+}
+
+func TestSlackHintsShowCommandsAsTheyAreTypedThere(t *testing.T) {
+	w := newWorld(t)
+	slack := w.newSlack("A1")
+	w.connectors["slack"] = slackSection(slack)
+	w.start()
+	member := slackID(aMember)
+	for command, hint := range map[string]string{"!tasks stop 123456": "!tasks lists", "!timezone": "`!timezone ", "!resume": "!new"} {
+		slack.Say(slacktest.Incoming{User: member, Channel: slacktest.Direct(member), Text: command})
+		w.eventually("the hint "+hint, func() bool { return strings.Contains(fmt.Sprint(slack.Messages(slacktest.Direct(member))), hint) })
+	}
+}
+
+func TestDoctorFindsAPersonalServerThatIsNotInstalled(t *testing.T) {
+	w := newWorld(t)
+	w.save()
+	w.write("config/mcp.json", obj{"mcpServers": obj{"own": obj{"command": "no-such-server", "env": obj{"KEY": "${person:KEY}"}}}})
+	report, _, _ := w.try("", "doctor")
+	w.contains(report, `"no-such-server" is not installed`)
 }

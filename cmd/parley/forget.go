@@ -31,10 +31,14 @@ func (c *cli) forgetCommand() *cobra.Command {
 			if f.GroupLines > 0 {
 				fmt.Printf("Also erased: %s kept as context. Any that a mention already brought to the model remain in that group's log.\n", text.Count(int(f.GroupLines), "group message"))
 			}
+			if len(f.QuotedIn) > 0 {
+				fmt.Printf("A mention quoted some of those in:\n  %s\n", strings.Join(f.QuotedIn, "\n  "))
+			}
 			if len(f.Groups) == 0 {
 				fmt.Println("No turn of theirs is recorded in any group.")
 			} else {
 				fmt.Printf("What they said, what their tools gave, and the files and notes they made, remain in these groups:\n  %s\n", strings.Join(f.Groups, "\n  "))
+				fmt.Println("`parley sessions delete NAME` erases a group's conversation, for all its members.")
 			}
 			fmt.Println("Their identity, role, token counts and the outline of their tool calls remain; `parley pair revoke` and `parley token revoke` end access.")
 			return nil

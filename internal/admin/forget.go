@@ -32,6 +32,8 @@ type Forgotten struct {
 	Person   string   `json:"person"`
 	Sessions int      `json:"sessions"`
 	Groups   []string `json:"groupsRemaining"`
+	// QuotedIn are the groups whose logs quote what they said there in the last day without addressing the bot.
+	QuotedIn []string `json:"quotedIn,omitempty"`
 	// Unclaimed are private conversations of people whom the database does not know, who may include this one.
 	Unclaimed []string `json:"unclaimedRemaining,omitempty"`
 	store.Erased
@@ -49,6 +51,7 @@ type Eraser struct {
 	// keepsNotes leaves a group its notes and its recent talk when its conversation goes.
 	keepsNotes bool
 	// spares, if set, is asked about each conversation once no turn can run there.
+	// One that is busy is then passed over, and no error.
 	spares func(name string) bool
 }
 
@@ -92,6 +95,10 @@ func (e Eraser) forget(ctx context.Context, ref string) (f Forgotten, err error)
 		return f, err
 	}
 	if err := e.Servers.ForgetPerson(ctx, f.Person, who.Aliases); err != nil {
+		return f, err
+	}
+	f.QuotedIn, err = e.Store.GroupsThatQuote(ctx, f.Person)
+	if err != nil {
 		return f, err
 	}
 	err = e.Scheduler.Exclusive(func() (err error) {
@@ -154,6 +161,9 @@ func (e Eraser) holdAndErase(ctx context.Context, held, rest []string) error {
 		erasing = e.holdAndErase(ctx, append(held, rest[0]), rest[1:])
 		return nil
 	})
+	if errors.Is(busy, agent.ErrBusy) && e.spares != nil {
+		return e.holdAndErase(ctx, held, rest[1:])
+	}
 	if busy != nil {
 		return errors.Join(busy, e.holdAndErase(ctx, held, rest[1:]))
 	}

@@ -104,9 +104,15 @@ func (r Retention) retain(ctx context.Context, in RetentionRequest) (aged Aged, 
 	}
 	e.spares = func(name string) bool { return !r.isIdle(name, cutoff) }
 	err = errors.Join(err, e.erase(ctx, aged.Conversations...), e.Store.PruneAudit(ctx, cutoff))
+	aged.Conversations = slices.DeleteFunc(aged.Conversations, r.remains)
 	e.Store.RecordAct(ctx, "retention", fmt.Sprintf("older than %s: %s, %s, %s", text.Count(aged.Days, "day"),
 		text.Count(len(aged.Conversations), "conversation"), text.Count(aged.Files, "file"), text.Count(aged.AuditRows, "audit row")))
 	return aged, err
+}
+
+func (r Retention) remains(name string) bool {
+	_, err := r.Eraser.History.Logs.Stat(name)
+	return err == nil
 }
 
 func (r Retention) isIdle(name string, cutoff time.Time) bool {

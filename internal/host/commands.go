@@ -9,6 +9,7 @@ import (
 	"github.com/parley/parley/agent"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/toolcenter"
 	"github.com/parley/parley/toolcenter/memory"
@@ -61,7 +62,7 @@ func (h *Host) timezone(ctx context.Context, c toolcenter.Caller, name string) (
 		}
 	}
 	now := time.Now().In(h.Zone(ctx, c.Person))
-	return words.ZoneShown.In(c.Language, text.Code(now.Location().String()), now.Format("15:04 -07:00")), nil
+	return config.Hint(c.Bot, words.ZoneShown).In(c.Language, text.Code(now.Location().String()), now.Format("15:04 -07:00")), nil
 }
 
 // Notes brings the notes in a prompt up to date, if the caller may search them.

@@ -64,5 +64,11 @@ func (s *Store) GroupsOf(ctx context.Context, person string) ([]string, error) {
 		AND name IN (SELECT conversation FROM usage WHERE person = ?) ORDER BY name`, person)
 }
 
+// GroupsThatQuote lists the conversations in which a kept line of a person has been shown to the model.
+func (s *Store) GroupsThatQuote(ctx context.Context, person string) ([]string, error) {
+	return all(ctx, s, column[string], `SELECT DISTINCT conversation FROM group_lines
+		WHERE shown_in != '' AND identity IN (SELECT identity FROM identities WHERE person = ?) ORDER BY conversation`, person)
+}
+
 // ZoneKey is the setting that holds a person's time zone.
 func ZoneKey(person string) string { return "zone/" + person }

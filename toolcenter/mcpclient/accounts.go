@@ -146,7 +146,7 @@ func (m *Manager) valuesAdvice(language, server string, names []string) string {
 func (m *Manager) pattern(c toolcenter.Caller, name string) (*server, error) {
 	s, err := m.global(name)
 	if err != nil || !s.isPattern {
-		return nil, errors.New(words.NoSuchAccount.In(c.Language))
+		return nil, errors.New(config.Hint(c.Bot, words.NoSuchAccount).In(c.Language))
 	}
 	return s, nil
 }
@@ -196,7 +196,7 @@ func (m *Manager) Command(ctx context.Context, c toolcenter.Caller, args string)
 func (m *Manager) answerCommand(ctx context.Context, c toolcenter.Caller, args string) (string, error) {
 	accounts, err := m.Accounts(ctx, c)
 	if err != nil || args == "" {
-		return listAccounts(c.Language, accounts), err
+		return listAccounts(c, accounts), err
 	}
 	index := func(name string) int {
 		return slices.IndexFunc(accounts, func(a Account) bool { return strings.EqualFold(a.Server, strings.TrimSpace(name)) })
@@ -210,9 +210,9 @@ func (m *Manager) answerCommand(ctx context.Context, c toolcenter.Caller, args s
 	case removing && i >= 0:
 		return words.AccountRemoved.In(c.Language, text.Code(accounts[i].Server)), m.Disconnect(ctx, c, accounts[i].Server)
 	case !removing && (more || strings.Contains(args, "=")):
-		return words.ValuesNotInChat.In(c.Language), nil
+		return config.Hint(c.Bot, words.ValuesNotInChat).In(c.Language), nil
 	}
-	return words.NoSuchAccount.In(c.Language), nil
+	return config.Hint(c.Bot, words.NoSuchAccount).In(c.Language), nil
 }
 
 func (m *Manager) startAccount(ctx context.Context, c toolcenter.Caller, a Account) string {
@@ -229,7 +229,8 @@ func (m *Manager) startAccount(ctx context.Context, c toolcenter.Caller, a Accou
 	return words.AccountLink.In(c.Language, text.Code(a.Server), link)
 }
 
-func listAccounts(language string, accounts []Account) string {
+func listAccounts(c toolcenter.Caller, accounts []Account) string {
+	language := c.Language
 	if len(accounts) == 0 {
 		return words.NoAccounts.In(language)
 	}
@@ -243,13 +244,13 @@ func listAccounts(language string, accounts []Account) string {
 		}
 		lines = append(lines, line)
 	}
-	return strings.Join(append(lines, "", words.AccountsHint.In(language)), "\n")
+	return strings.Join(append(lines, "", config.Hint(c.Bot, words.AccountsHint).In(language)), "\n")
 }
 
 // testPattern checks what can be checked without anyone's account.
 func (s *server) testPattern(ctx context.Context) error {
 	if s.settings.URL == "" {
-		return nil
+		return findCommand(s.settings)
 	}
 	if s.takesLogin() && s.manager.consoleURL() == "" {
 		return errNoCallback

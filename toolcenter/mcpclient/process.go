@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"os/exec"
@@ -23,6 +24,7 @@ import (
 
 	"github.com/parley/parley/internal/base/secret"
 	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/proc/child"
 	"github.com/parley/parley/internal/proc/sandbox"
 )
@@ -88,10 +90,7 @@ func (c *connection) startProcess(stdin, stdout *os.File) (*child.Process, error
 	if err != nil {
 		return nil, err
 	}
-	args := append([]string{s.Command}, s.Args...)
-	if _, err := exec.LookPath(s.Command); err != nil && len(s.Args) == 0 && s.Command != "" { // a whole command line in one string
-		args = strings.Fields(s.Command)
-	}
+	args := commandLine(s)
 	var cmd *exec.Cmd
 	switch {
 	case s.Image != "":
@@ -116,9 +115,34 @@ func (c *connection) startProcess(stdin, stdout *os.File) (*child.Process, error
 	cmd.Stderr = &c.stderr
 	process, err := o.Children.Start(cmd)
 	if errors.Is(err, exec.ErrNotFound) {
-		err = fmt.Errorf("the command %q is not installed, or not on Parley's PATH", args[0])
+		err = notInstalled(args[0])
 	}
 	return process, err
+}
+
+func commandLine(s config.MCPServer) []string {
+	_, err := exec.LookPath(s.Command)
+	if err != nil && len(s.Args) == 0 && s.Command != "" { // a whole command line in one string
+		return strings.Fields(s.Command)
+	}
+	return append([]string{s.Command}, s.Args...)
+}
+
+// findCommand checks, without starting it, that a server which runs outside any container is installed.
+func findCommand(s config.MCPServer) error {
+	if s.Image != "" || s.Sandbox {
+		return nil
+	}
+	command := commandLine(s)[0]
+	_, err := exec.LookPath(onPath(expandHome(command), s.Env["PATH"]))
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) && filepath.IsAbs(command) {
+		return notInstalled(command)
+	}
+	return nil
+}
+
+func notInstalled(command string) error {
+	return fmt.Errorf("the command %q is not installed, or not on Parley's PATH", command)
 }
 
 func (c *connection) startConfined(command sandbox.Command) (_ *child.Process, err error) {

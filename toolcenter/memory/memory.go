@@ -182,7 +182,7 @@ func (m Memory) Command(ctx context.Context, c toolcenter.Caller, args string) (
 		onlyOne := c.Group && c.Role != toolcenter.Owner
 		if strings.TrimSpace(rest) == "all" {
 			if onlyOne {
-				return words.GroupNotes.In(c.Language), nil
+				return config.Hint(c.Bot, words.GroupNotes).In(c.Language), nil
 			}
 			deleted, err := m.of(c).Clear(ctx)
 			return words.Deleted.In(c.Language, deleted), err
@@ -191,12 +191,12 @@ func (m Memory) Command(ctx context.Context, c toolcenter.Caller, args string) (
 		for word := range strings.FieldsFuncSeq(rest, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune("#,，、", r) }) {
 			id, err := strconv.ParseInt(word, 10, 64)
 			if err != nil {
-				return words.NotesHint.In(c.Language), nil
+				return config.Hint(c.Bot, words.NotesHint).In(c.Language), nil
 			}
 			ids = append(ids, id)
 		}
 		if onlyOne && len(ids) > 1 {
-			return words.GroupNotes.In(c.Language), nil
+			return config.Hint(c.Bot, words.GroupNotes).In(c.Language), nil
 		}
 		deleted, err := m.of(c).Delete(ctx, ids...)
 		return words.Deleted.In(c.Language, deleted), err
@@ -213,5 +213,5 @@ func (m Memory) Command(ctx context.Context, c toolcenter.Caller, args string) (
 		}
 		fmt.Fprintf(&out, "- #%d %s%s\n", note.ID, text.Code(note.Text), pin)
 	}
-	return out.String() + "\n" + words.NotesHint.In(c.Language), err
+	return out.String() + "\n" + config.Hint(c.Bot, words.NotesHint).In(c.Language), err
 }

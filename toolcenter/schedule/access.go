@@ -52,7 +52,7 @@ func (s *Scheduler) vet(ctx context.Context, j Job) (who toolcenter.Caller, obje
 	case err != nil || outside.Role == who.Role:
 		return who, "", err
 	case errors.Is(unknown, ErrRefused):
-		return who, words.JobUnverified.In(who.Language, text.Code(j.Text), text.Tail(unknown.Error(), 300), j.ID), nil
+		return who, config.Hint(who.Bot, words.JobUnverified).In(who.Language, text.Code(j.Text), text.Tail(unknown.Error(), 300), j.ID), nil
 	}
 	return who, "", unknown
 }

@@ -271,7 +271,7 @@ func (s *Scheduler) count(ctx context.Context, o outcome) {
 	j.Paused = j.Failures >= maxFailures || o.refusal != nil
 	err = s.save(ctx, j)
 	if err == nil && j.Paused {
-		err = s.options.Host.Tell(ctx, j.Caller, words.JobPaused.In(j.Caller.Language, text.Code(j.Text), j.Failures, text.Tail(o.problem, 300), j.ID))
+		err = s.options.Host.Tell(ctx, j.Caller, config.Hint(j.Caller.Bot, words.JobPaused).In(j.Caller.Language, text.Code(j.Text), j.Failures, text.Tail(o.problem, 300), j.ID))
 	}
 	if err != nil {
 		s.options.Logger.Error("a schedule's outcome could not be recorded", "schedule", j.ID, "err", err)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/toolcenter"
 )
 
@@ -193,5 +194,5 @@ func (s *Scheduler) Command(ctx context.Context, c toolcenter.Caller, args strin
 	if list == "" {
 		return words.NoJobs.In(c.Language), err
 	}
-	return list + "\n\n" + words.JobsHint.In(c.Language), err
+	return list + "\n\n" + config.Hint(c.Bot, words.JobsHint).In(c.Language), err
 }
