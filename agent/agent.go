@@ -1,7 +1,8 @@
 // Package agent is the pipeline from a message to its answer. It has the turn
 // loop (turn.go), and three parts that get only what they use: internal/turns
 // says when a turn runs, internal/prompt what the model sees, and
-// internal/generate how a model is called. It never imports a connector.
+// internal/generate how a model is called. It uses the store, the logs, the
+// workspaces and the tool center, and never imports a connector.
 package agent
 
 import (

@@ -106,7 +106,8 @@ func (a *Agent) amend(ctx context.Context, call turnCall, in delegateInput) (too
 	}
 	m := tasks[i].message
 	m.Key = taskKey(m.Task.ID) + "/" + taskID(call.turn.message.Key, call.id)
-	m.Text, m.Steers = in.Task, true
+	m.Text = in.Task
+	m.Steers = true
 	err = a.Submit(context.WithoutCancel(ctx), m, nil).Accepted()
 	if errors.Is(err, ErrRepeat) {
 		err = nil

@@ -67,11 +67,7 @@ func (t *turn) groupTalk(ctx context.Context, m Message) string {
 	case len(lines) == 0:
 		return ""
 	}
-	zone := time.Local
-	if t.agent.options.Zone != nil {
-		zone = t.agent.options.Zone(ctx, t.caller.Person)
-	}
-	return quoteGroupLines(lines, zone)
+	return quoteGroupLines(lines, t.zone(ctx))
 }
 
 // groupTalk returns what the exchange's messages brought, for the message that takes its place.

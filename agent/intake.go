@@ -185,5 +185,3 @@ func (t *turn) whyUnread(err error) string {
 	t.logger.Info("an attachment could not be read", "err", err)
 	return t.agent.options.Redact(words.Why(err, t.caller.Language))
 }
-
-var noMarkup = strings.NewReplacer("<", "", ">", "", `"`, "")

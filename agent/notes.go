@@ -30,12 +30,7 @@ func (t *turn) notes(ctx context.Context) string {
 
 // notesShown returns the parts of a prompt that may speak of notes, oldest first.
 func notesShown(window []sessions.Entry) (shown []string) {
-	rejected, saves := map[string]bool{}, map[string]bool{}
-	for _, e := range window {
-		if e.Subtype == sessions.SubtypeRejected {
-			rejected[e.Inbox] = true
-		}
-	}
+	rejected, saves := prompt.RejectedTurns(window), map[string]bool{}
 	for _, e := range window {
 		switch {
 		case e.IsCompactSummary:

@@ -45,12 +45,9 @@ type historySearch struct {
 }
 
 func (a *Agent) searchHistory(ctx context.Context, call toolcenter.Call, in historyInput) (toolcenter.Result, error) {
-	s := historySearch{a, call.Caller, strings.Fields(strings.ToLower(in.Query)), time.Local}
+	s := historySearch{a, call.Caller, strings.Fields(strings.ToLower(in.Query)), a.zoneOf(ctx, call.Caller)}
 	if len(s.terms) == 0 {
 		return toolcenter.Result{}, errors.New("the query is empty")
-	}
-	if a.options.Zone != nil {
-		s.zone = a.options.Zone(ctx, s.caller.Person)
 	}
 	here, err := s.in(ctx, s.caller.Conversation, "")
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/toolcenter"
 )
 
 // situation is what changes from turn to turn. It goes with the newest
@@ -39,12 +40,16 @@ func (t *turn) situation(ctx context.Context) string {
 	return "<context>\n" + strings.Join(lines, "\n") + "\n</context>"
 }
 
-func (t *turn) zone(ctx context.Context) *time.Location {
-	if t.agent.options.Zone == nil {
+func (a *Agent) zoneOf(ctx context.Context, c toolcenter.Caller) *time.Location {
+	if a.options.Zone == nil {
 		return time.Local
 	}
-	return t.agent.options.Zone(ctx, t.caller.Person)
+	return a.options.Zone(ctx, c.Person)
 }
+
+func (t *turn) zone(ctx context.Context) *time.Location { return t.agent.zoneOf(ctx, t.caller) }
+
+var noMarkup = strings.NewReplacer("<", "", ">", "", `"`, "")
 
 func speakerName(name string) string {
 	return noMarkup.Replace(text.Line(name, 64))

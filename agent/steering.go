@@ -77,7 +77,9 @@ func (t *turn) addJoined(ctx context.Context, m Message, during *turn) error {
 	if err != nil {
 		return err
 	}
-	line.Subtype, line.Source, line.Context = sessions.SubtypeJoined, m.Key, joinedContext
+	line.Subtype = sessions.SubtypeJoined
+	line.Source = m.Key
+	line.Context = joinedContext
 	if t.message.Task == nil {
 		line.Context = t.groupTalk(ctx, m) + joinedContext
 	}

@@ -214,7 +214,7 @@ func (b *Bot) offerPairing(ctx context.Context, c toolcenter.Caller) error {
 	for _, owner := range owners {
 		owner.Language = c.Language
 		err = errors.Join(err, b.agent.Post(ctx, owner, agent.Reply{
-			Text: config.Hint(c.Bot, words.PairingRequest).In(c.Language, text.Code(cmp.Or(c.Name, c.User)), text.Code(c.Identity), code),
+			Text: config.Hint(owner.Bot, words.PairingRequest).In(c.Language, text.Code(cmp.Or(c.Name, c.User)), text.Code(c.Identity), code),
 			Buttons: []agent.Button{
 				{Label: words.Approve.In(c.Language), Command: "/pair " + code},
 				{Label: words.Deny.In(c.Language), Command: "/pair " + code + " deny"},

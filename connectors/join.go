@@ -64,7 +64,7 @@ func (b *Bot) answerJoin(ctx context.Context, in Incoming, c toolcenter.Caller, 
 	case errors.Is(err, people.ErrJoinTaken):
 		said = words.JoinTaken.In(c.Language)
 	case errors.Is(err, people.ErrJoinUnsure):
-		said = words.JoinUnsure.In(c.Language, text.Code(whose), text.Code("/join "+j.code+" "+whose))
+		said = words.JoinUnsure.In(c.Language, text.Code(whose), text.Code(config.PlatformOf(c.Bot).Command("join")+" "+j.code+" "+whose))
 	case err != nil:
 		return err
 	default:

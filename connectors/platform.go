@@ -1,5 +1,6 @@
 // Package connectors runs the connectors that connectors.json asks for, and
 // holds what all chat platforms share: admission, pacing, previews and delivery.
+// It uses the agent and the store, and reaches a service only through a [Platform].
 package connectors
 
 import (

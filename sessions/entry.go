@@ -1,6 +1,6 @@
 // Package sessions keeps conversations as append-only JSONL logs, and defines
-// the message types the rest of Parley shares. It alone knows that logs are
-// files.
+// the message types the rest of Parley shares. It touches only its [Backend],
+// which by default is a folder.
 package sessions
 
 import (

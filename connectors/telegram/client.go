@@ -1,5 +1,6 @@
 // Package telegram is the Telegram connector. It uses tgbotapi as its
 // transport only, since that library's types predate topics and drafts.
+// It calls the Bot API, and the rest of Parley through [connectors.Bot].
 package telegram
 
 import (

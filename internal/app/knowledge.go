@@ -13,11 +13,5 @@ func (a *App) openKnowledge() {
 		Config: func() *config.Embeddings { return a.config.Load().Agent.Embeddings }})
 	a.host.Memory = memory.Memory{Store: a.store, Meaning: a.meaning, Center: a.tools}
 	a.knowledge = knowledge.Open(knowledge.Options{Dir: a.path("knowledge"), Store: a.store, Tools: a.tools, Meaning: a.meaning, Logger: a.logger,
-		Chosen: func(name string) []string {
-			assistants := a.config.Load().Agent.Assistants
-			if assistant, ok := assistants[name]; ok {
-				return assistant.Knowledge
-			}
-			return assistants[config.DefaultAssistant].Knowledge
-		}})
+		Chosen: func(name string) []string { return a.assistant(name).Knowledge }})
 }

@@ -86,3 +86,12 @@ func (a *App) lendTools(ctx context.Context, tools []*toolcenter.Tool, call func
 	}
 	return settings.URL() + "/mcp", a.mcp.Lend(ctx, tools, call), nil
 }
+
+// assistant returns the default one for a name that is unknown.
+func (a *App) assistant(name string) config.Assistant {
+	assistants := a.config.Load().Agent.Assistants
+	if assistant, ok := assistants[name]; ok {
+		return assistant
+	}
+	return assistants[config.DefaultAssistant]
+}

@@ -61,13 +61,7 @@ func (a *App) openAssistant() (err error) {
 			}
 			return nil
 		},
-		Chosen: func(name string) []string {
-			assistants := a.config.Load().Agent.Assistants
-			if assistant, ok := assistants[name]; ok {
-				return assistant.Skills
-			}
-			return assistants[config.DefaultAssistant].Skills
-		}})
+		Chosen: func(name string) []string { return a.assistant(name).Skills }})
 	return err
 }
 

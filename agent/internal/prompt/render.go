@@ -49,7 +49,7 @@ type renderer struct {
 
 func newRenderer(in Input) *renderer {
 	r := &renderer{Input: in, bound: bindsReasoning(in.Model.Settings), ownFrom: len(in.Window) - len(Own(in.Window, in.Turn)),
-		rejected: rejectedTurns(in.Window), hidden: map[string]bool{}, files: map[string][]byte{}, ownIDs: map[string]bool{}}
+		rejected: RejectedTurns(in.Window), hidden: map[string]bool{}, files: map[string][]byte{}, ownIDs: map[string]bool{}}
 	for i, e := range in.Window {
 		if e.UUID != "" && e.UUID == in.State.BlankBefore {
 			r.blankBefore = i
@@ -75,7 +75,8 @@ func (r *renderer) foreign(i int) bool {
 	return owner != "" && (owner != r.Person || r.Group && r.Outside && i < r.ownFrom)
 }
 
-func rejectedTurns(window []sessions.Entry) map[string]bool {
+// RejectedTurns returns the inbox keys of the turns that prompts leave out.
+func RejectedTurns(window []sessions.Entry) map[string]bool {
 	rejected := map[string]bool{}
 	for _, e := range window {
 		if e.Subtype == sessions.SubtypeRejected {

@@ -1,5 +1,5 @@
 // Package openai speaks Chat Completions, to OpenAI and to the many services
-// that copy it.
+// that copy it. It touches only the network, through wire.
 package openai
 
 import (

@@ -1,5 +1,5 @@
 // Package words holds what Parley itself says in a conversation, in English
-// and Simplified Chinese. Phrases are Markdown.
+// and Simplified Chinese. Phrases are Markdown. It does no I/O.
 package words
 
 import (

@@ -1,4 +1,5 @@
 // Package outbound makes the HTTP clients for outside services, and words their failures.
+// It makes no request itself, and reads only the environment's proxy settings.
 package outbound
 
 import (

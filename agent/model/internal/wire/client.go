@@ -1,5 +1,6 @@
 // Package wire has what the providers share: posting a request and reading its
-// stream, classifying failures, and adapting tool schemas.
+// stream, classifying failures, and adapting tool schemas. It calls only the
+// service that it is given, and stores nothing.
 package wire
 
 import (
