@@ -112,7 +112,7 @@ func (a *Agent) amend(ctx context.Context, call turnCall, in delegateInput) (too
 	if errors.Is(err, ErrRepeat) {
 		err = nil
 	}
-	return toolcenter.Result{Text: "The task gets this before its next step. Its result will still come as a message."}, err
+	return toolcenter.Result{Text: "The task gets this before its next step. If it is already writing its answer, that comes first, and a corrected one follows."}, err
 }
 
 func taskID(parent, call string) string {

@@ -43,9 +43,7 @@ func (t *turn) conclude(err error) Answer {
 	}
 	remark := t.aboutTask(t.explain(err))
 	if answer.Status == Failed && hasAccess {
-		for _, result := range t.untoldResults() {
-			remark += "\n\n" + words.HelperSaid.In(t.caller.Language) + "\n\n" + result
-		}
+		remark = strings.Join(append([]string{remark}, t.untold()...), "\n\n")
 	}
 	if t.journal != nil && len(t.journal.own()) > 0 {
 		notice := noticeEntry(remark)

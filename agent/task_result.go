@@ -10,6 +10,7 @@ import (
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/transport/outbound"
 	"github.com/parley/parley/sessions"
+	"github.com/parley/parley/internal/base/words"
 )
 
 func reportKey(task string) string { return task + "/report" }
@@ -45,33 +46,51 @@ func (t *turn) report(answer Answer) bool {
 	}
 }
 
-// untoldResults returns the answers of the tasks that a failed turn had yet to tell of.
-// A group gets none, since they may come from the speaker's own accounts.
-func (t *turn) untoldResults() (results []string) {
-	if t.caller.Group || t.journal == nil {
+// untold words what became of the tasks that a failed turn had yet to tell of.
+func (t *turn) untold() (remarks []string) {
+	if t.journal == nil {
 		return nil
 	}
 	if t.steps == 0 && t.message.Result != "" {
-		return []string{t.message.Result}
+		return t.quoteResult(t.message.Result)
 	}
-	answers := map[string]string{}
+	results := map[string]sessions.Block{}
 	for _, e := range slices.Backward(t.journal.own()) {
 		for _, result := range e.Message.Content.Of(sessions.BlockToolResult) {
-			if !result.IsError {
-				answers[result.ToolUseID] = result.Content.Text()
-			}
+			results[result.ToolUseID] = result
 		}
 		if e.Type != sessions.Assistant {
 			continue
 		}
 		for _, call := range e.Message.Content.Of(sessions.BlockToolUse) {
-			if answers[call.ID] != "" && waitsForTask(call) {
-				results = append(results, answers[call.ID])
+			result, ended := results[call.ID]
+			switch {
+			case !ended || !waitsForTask(call):
+			case result.IsError:
+				remarks = append(remarks, t.unfinished(taskID(t.message.Key, call.ID)))
+			default:
+				remarks = append(remarks, t.quoteResult(result.Content.Text())...)
 			}
 		}
 		break
 	}
-	return results
+	return remarks
+}
+
+// quoteResult gives a group nothing, since a task's answer may come from the speaker's own accounts.
+func (t *turn) quoteResult(answer string) []string {
+	if t.caller.Group {
+		return nil
+	}
+	return []string{words.HelperSaid.In(t.caller.Language), answer}
+}
+
+func (t *turn) unfinished(task string) string {
+	remark := words.TaskUnfinished.In(t.caller.Language)
+	if ran := t.sideEffects(t.taskLines(task)); len(ran) > 0 {
+		remark += " " + words.AlreadyRan.In(t.caller.Language, toolNames(ran))
+	}
+	return remark
 }
 
 func waitsForTask(call sessions.Block) bool {

@@ -139,3 +139,12 @@ func TestRetentionPassesOverARunningTask(t *testing.T) {
 	w.contains(removed, "telegram__4242.1", "1 conversation")
 	w.lacks(removed, "task__")
 }
+
+func TestACapThatEndsInMidTaskNamesWhatTheTaskHadDone(t *testing.T) {
+	w := newWorld(t)
+	w.atADimeACall()
+	w.agent["budgets"] = obj{"roles": obj{"member": obj{"dailyCost": 0.15}}}
+	c := w.quietChat()
+	c.say(delegation(`write_file {"path":"a.txt","content":"x"}`, false))
+	w.contains(c.await("is used up"), "unfinished", "write_file")
+}

@@ -15,7 +15,7 @@ var knownContexts = []struct {
 }{
 	{"*-chat*", 0},
 	{"gpt-5*-mini* gpt-5*-nano* gpt-5 gpt-5-* gpt-5.1* gpt-5.2* gpt-5.3*", 400_000},
-	{"gpt-5.* gpt-6* gpt-4.1* gemini-2.5* gemini-3* gemini-4* deepseek-v4* glm-5.2* glm-5.3* kimi-k3* qwen3.6-flash* qwen3.6-plus* qwen3.7* qwen3.8*", 1_000_000},
+	{"gpt-5.* gpt-6* gpt-4.1* gemini-2.5* gemini-3* gemini-4* deepseek-v4* deepseek-flash glm-5.2* glm-5.3* kimi-k3* qwen3.6-flash* qwen3.6-plus* qwen3.7* qwen3.8*", 1_000_000},
 	{"claude-opus-4-7* claude-opus-4.7* claude-opus-4-8* claude-opus-4.8* claude-opus-5* claude-sonnet-5* claude-fable-* claude-mythos-*", 1_000_000},
 	{"kimi-k2.* qwen3.5* qwen3.6*", 256_000},
 }

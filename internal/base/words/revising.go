@@ -25,6 +25,7 @@ var (
 	TaskAsks        = Phrase{"The background task %s asks this. Your next message answers it, and `/deny %s` declines.", "后台任务 %s 提出以下问题。你的下一条消息将作为回答；发送 `/deny %s` 可拒绝。"}
 	TaskUnreported  = Phrase{"The background task %s has ended, perhaps unfinished, and I cannot report on it now.", "后台任务 %s 已结束（可能未完成），现在无法汇报其结果。"}
 	TaskFinished    = Phrase{"The background task %s has finished.", "后台任务 %s 已完成。"}
+	TaskUnfinished  = Phrase{"The delegated task is unfinished.", "委派的任务尚未完成。"}
 	HelperSaid      = Phrase{"This is the task's own answer, which I have not read:", "以下是任务的原始结果，我尚未查看："}
 	NoTasks         = Phrase{"No task is running.", "当前没有正在运行的任务。"}
 	NoSuchTask      = Phrase{"No task of yours here matches %s. /tasks lists them.", "这里没有与 %s 匹配的任务。发送 /tasks 可查看列表。"}
