@@ -51,13 +51,7 @@ func printQuestion(q agent.Question) {
 
 func watchApprovals(ctx context.Context, client *control.Client, asJSON bool) error {
 	client.Start = nil // holding the data directory would keep the server from starting
-	questions, ended := make(chan agent.Question), make(chan error, 1)
-	go func() {
-		ended <- admin.ListQuestions.Stream(ctx, client, true, func(q agent.Question) error {
-			questions <- q
-			return nil
-		})
-	}()
+	questions, ended := stream(ctx, client, admin.ListQuestions, true)
 	for lines := readLines(); ; {
 		select {
 		case q := <-questions:
@@ -70,14 +64,10 @@ func watchApprovals(ctx context.Context, client *control.Client, asJSON bool) er
 				printQuestion(q)
 			}
 		case line, open := <-lines:
-			if !open {
-				lines = nil
-			} else if verb, id, _ := strings.Cut(strings.TrimPrefix(line, "/"), " "); verb != "approve" && verb != "deny" {
-				hint("Answer with `approve ID` or `deny ID`.")
-			} else if outcome, err := admin.AnswerQuestion.Call(ctx, client, "/"+verb+" "+id); err != nil {
-				hint("%v", err)
+			if open {
+				hint("%s", answerTyped(ctx, client, line))
 			} else {
-				hint("%s", outcome)
+				lines = nil
 			}
 		case err := <-ended:
 			if ctx.Err() != nil {
@@ -86,4 +76,17 @@ func watchApprovals(ctx context.Context, client *control.Client, asJSON bool) er
 			return err
 		}
 	}
+}
+
+// answerTyped carries out a line typed while watching, and returns what to say of it.
+func answerTyped(ctx context.Context, client *control.Client, line string) string {
+	verb, id, _ := strings.Cut(strings.TrimPrefix(line, "/"), " ")
+	if verb != "approve" && verb != "deny" {
+		return "Answer with `approve ID` or `deny ID`."
+	}
+	outcome, err := admin.AnswerQuestion.Call(ctx, client, "/"+verb+" "+id)
+	if err != nil {
+		return err.Error()
+	}
+	return outcome
 }

@@ -6,16 +6,13 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/parley/parley/agent"
 	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
-	"github.com/parley/parley/internal/base/text"
 )
 
 func askFlags(cmd *cobra.Command, req *admin.AskRequest, session, sessionHelp string) *cobra.Command {
@@ -27,13 +24,12 @@ func askFlags(cmd *cobra.Command, req *admin.AskRequest, session, sessionHelp st
 func (c *cli) askCommand() *cobra.Command {
 	var req admin.AskRequest
 	cmd := c.changing("ask [MESSAGE...]", "Ask one question; with no message, or -, read it from stdin",
-		func(ctx context.Context, client *control.Client, args []string) error {
+		func(ctx context.Context, client *control.Client, args []string) (err error) {
 			req.Session = cmp.Or(req.Session, strings.ToLower(rand.Text()[:12]))
 			req.Text = strings.Join(args, " ")
 			var answers <-chan string
 			if req.Text == "-" || req.Text == "" && !isTerminal(os.Stdin) {
-				input, err := io.ReadAll(io.LimitReader(os.Stdin, 8<<20)) // past any message limit
-				req.Text = string(text.Decode(input))
+				req.Text, err = readStdin()
 				if err != nil {
 					return err
 				}
@@ -52,13 +48,7 @@ func (c *cli) askCommand() *cobra.Command {
 // converse sends a message and shows its turn. It reads lines to answer the
 // turn's questions and, if attentive, to take /stop and other commands meanwhile.
 func converse(ctx context.Context, client *control.Client, req admin.AskRequest, lines <-chan string, attentive bool) error {
-	events, ended := make(chan agent.Event), make(chan error, 1)
-	go func() {
-		ended <- admin.Ask.Stream(ctx, client, req, func(e agent.Event) error {
-			events <- e
-			return nil
-		})
-	}()
+	events, ended := stream(ctx, client, admin.Ask, req)
 	var s screen
 	for {
 		var input <-chan string
@@ -75,10 +65,12 @@ func converse(ctx context.Context, client *control.Client, req admin.AskRequest,
 			}
 			aside := req
 			aside.Text = s.reply(strings.TrimSpace(line), open)
-			if aside.Text != "" {
-				if done, err := admin.Ask.Call(ctx, client, aside); err != nil || done.Text != "" {
-					s.remark(cmp.Or(done.Text, fmt.Sprint(err)))
-				}
+			if aside.Text == "" {
+				continue
+			}
+			done, err := admin.Ask.Call(ctx, client, aside)
+			if err != nil || done.Text != "" {
+				s.remark(cmp.Or(done.Text, fmt.Sprint(err)))
 			}
 		case err := <-ended:
 			s.endLine()

@@ -10,7 +10,17 @@ import (
 	"os"
 
 	"github.com/chzyer/readline"
+	"github.com/parley/parley/internal/base/text"
 )
+
+// maxInputBytes is past the limit of any message or value, so that the server words the refusal.
+const maxInputBytes = 8 << 20
+
+// readStdin returns all of stdin as text.
+func readStdin() (string, error) {
+	input, err := io.ReadAll(io.LimitReader(os.Stdin, maxInputBytes))
+	return string(text.Decode(input)), err
+}
 
 func readLines() <-chan string {
 	return readInput(func(data []byte, atEOF bool) (advance int, line []byte, err error) {
@@ -26,7 +36,7 @@ func readLines() <-chan string {
 func readInput(split bufio.SplitFunc) <-chan string {
 	pieces := make(chan string)
 	scanner := bufio.NewScanner(os.Stdin)
-	scanner.Buffer(nil, 8<<20)
+	scanner.Buffer(nil, maxInputBytes)
 	scanner.Split(split)
 	go func() {
 		defer close(pieces)

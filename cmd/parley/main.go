@@ -84,6 +84,29 @@ func (c *cli) changing(use, short string, do action) *cobra.Command {
 	})
 }
 
+// removing is changing for an op that takes a name and answers nothing. done has a %s for that name.
+func (c *cli) removing(use, short, done string, op control.Op[string, control.None]) *cobra.Command {
+	return c.changing(use, short, func(ctx context.Context, client *control.Client, args []string) error {
+		_, err := op.Call(ctx, client, args[0])
+		if err == nil {
+			hint(done, args[0])
+		}
+		return err
+	})
+}
+
+// stream makes a request in the background. The answers must be taken until it has ended.
+func stream[In, Out any](ctx context.Context, client *control.Client, op control.Op[In, Out], in In) (<-chan Out, <-chan error) {
+	answers, ended := make(chan Out), make(chan error, 1)
+	go func() {
+		ended <- op.Stream(ctx, client, in, func(answer Out) error {
+			answers <- answer
+			return nil
+		})
+	}()
+	return answers, ended
+}
+
 func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
 	cmd.AddCommand(commands...)

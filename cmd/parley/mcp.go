@@ -51,19 +51,10 @@ func (c *cli) mcpCommand() *cobra.Command {
 		return addServers(ctx, client, admin.NewServers{Source: args[0], JSON: content, Replace: replace})
 	})
 	importFile.Flags().BoolVar(&replace, "replace", false, "replace entries of the same name")
-	simple := func(use, short, done string, op control.Op[string, control.None]) *cobra.Command {
-		return c.changing(use, short, func(ctx context.Context, client *control.Client, args []string) error {
-			_, err := op.Call(ctx, client, args[0])
-			if err == nil {
-				hint(done, args[0])
-			}
-			return err
-		})
-	}
 	return group("mcp", "Manage the MCP servers whose tools the assistant uses",
 		c.mcpAddCommand(), c.mcpStdioCommand(), jsonFlag(list, &asJSON), jsonFlag(test, &asJSON), importFile,
-		simple("remove NAME", "Remove a server from mcp.json", "Removed %s.", admin.RemoveServer),
-		simple("stop NAME", "Stop a server's process or container until its next use", "Stopped %s.", admin.StopServer),
+		c.removing("remove NAME", "Remove a server from mcp.json", "Removed %s.", admin.RemoveServer),
+		c.removing("stop NAME", "Stop a server's process or container until its next use", "Stopped %s.", admin.StopServer),
 		c.changing("login NAME", "Sign in to a remote server, from any browser", login))
 }
 

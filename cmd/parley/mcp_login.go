@@ -52,7 +52,9 @@ func login(ctx context.Context, client *control.Client, args []string) error {
 		case line, open := <-lines:
 			if !open {
 				lines = nil
-			} else if _, err := admin.FinishLogin.Call(ctx, client, line); err != nil {
+				continue
+			}
+			if _, err := admin.FinishLogin.Call(ctx, client, line); err != nil {
 				hint("%v", err)
 			}
 		case err := <-ended:

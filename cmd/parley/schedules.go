@@ -26,11 +26,5 @@ func (c *cli) schedulesCommand() *cobra.Command {
 	})
 	list.Flags().StringVar(&person, "person", "", "only this person's or identity's")
 	return group("schedules", "See and remove anyone's reminders and scheduled tasks", jsonFlag(list, &asJSON),
-		c.changing("remove ID", "Remove a schedule", func(ctx context.Context, client *control.Client, args []string) error {
-			_, err := admin.RemoveSchedule.Call(ctx, client, args[0])
-			if err == nil {
-				hint("Removed %s.", args[0])
-			}
-			return err
-		}))
+		c.removing("remove ID", "Remove a schedule", "Removed %s.", admin.RemoveSchedule))
 }

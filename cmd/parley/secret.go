@@ -3,14 +3,12 @@ package main
 import (
 	"bufio"
 	"context"
-	"io"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/parley/parley/internal/admin"
 	"github.com/parley/parley/internal/admin/control"
-	"github.com/parley/parley/internal/base/text"
 )
 
 func (c *cli) secretCommand() *cobra.Command {
@@ -53,6 +51,5 @@ func readSecret(ctx context.Context) (string, error) {
 	if isTerminal(os.Stdin) {
 		return prompter{ctx, bufio.NewReader(os.Stdin)}.read("Value (not shown)", true)
 	}
-	input, err := io.ReadAll(io.LimitReader(os.Stdin, 1<<20)) // past the limit of a value
-	return string(text.Decode(input)), err
+	return readStdin()
 }

@@ -30,11 +30,10 @@ func (c *cli) sendCommand() *cobra.Command {
 			}
 			post.Text = strings.Join(args, " ")
 			if post.Text == "-" || post.Text == "" && len(files) == 0 && !isTerminal(os.Stdin) {
-				input, err := io.ReadAll(io.LimitReader(os.Stdin, 8<<20)) // past any message limit
+				post.Text, err = readStdin()
 				if err != nil {
 					return err
 				}
-				post.Text = string(text.Decode(input))
 			}
 			post.Files, err = readFiles(files)
 			if err != nil {

@@ -32,7 +32,8 @@ func (c *cli) serveCommand(chatOnTerminal bool) *cobra.Command {
 		if withChat { // whose prompt the routine lines would bury
 			level = cmp.Or(level, "warn")
 		}
-		if o.LogLevel.UnmarshalText([]byte(cmp.Or(level, "info"))) != nil {
+		err = o.LogLevel.UnmarshalText([]byte(cmp.Or(level, "info")))
+		if err != nil {
 			return fmt.Errorf("%q is not a log level; use debug, info, warn or error", level)
 		}
 		o.LogJSON = format == "json"
@@ -88,7 +89,10 @@ const evictedMark = "PARLEY_EVICTED"
 // at once. Where the system cannot, or a stop was asked for, it exits.
 func startOver(ctx context.Context) {
 	program, err := os.Executable()
-	if err == nil && ctx.Err() == nil && os.Setenv(evictedMark, "1") == nil {
+	if err == nil {
+		err = os.Setenv(evictedMark, "1")
+	}
+	if err == nil && ctx.Err() == nil {
 		_ = syscall.Exec(program, os.Args, os.Environ()) // it returns only if it fails
 	}
 	os.Exit(1)

@@ -15,18 +15,9 @@ import (
 type botForm struct {
 	platforms.Row
 	values map[string]*string // by the fields' keys
-	// maker, if set, can create the bot. useMaker says that it should.
-	maker    *botMaker
-	useMaker bool
+	// byQR means that the bot is to be created, which only one platform allows.
+	byQR bool
 }
-
-// A botMaker creates a bot at its platform, and fills in the choice.
-type botMaker struct {
-	platform, menu, flag, help string
-	create                     func(*setup, *admin.BotChoice) error
-}
-
-var botMakers = []*botMaker{&feishuByQR}
 
 // botForms gives the command each platform's flags.
 func botForms(cmd *cobra.Command) (forms []*botForm) {
@@ -35,11 +26,8 @@ func botForms(cmd *cobra.Command) (forms []*botForm) {
 		for _, field := range row.Setup.Fields {
 			form.values[field.Key] = cmd.Flags().String(field.Flag, "", field.Help)
 		}
-		for _, maker := range botMakers {
-			if maker.platform == row.Name {
-				form.maker = maker
-				cmd.Flags().BoolVar(&form.useMaker, maker.flag, false, maker.help)
-			}
+		if form.offersQR() {
+			cmd.Flags().BoolVar(&form.byQR, qrFlag, false, qrHelp)
 		}
 		forms = append(forms, form)
 	}
@@ -48,7 +36,7 @@ func botForms(cmd *cobra.Command) (forms []*botForm) {
 
 // wanted reports whether the flags ask for this bot.
 func (f *botForm) wanted() bool {
-	return f.useMaker || slices.ContainsFunc(f.Setup.Fields, func(field platforms.Field) bool { return field.Leading && *f.values[field.Key] != "" })
+	return f.byQR || slices.ContainsFunc(f.Setup.Fields, func(field platforms.Field) bool { return field.Leading && *f.values[field.Key] != "" })
 }
 
 func (s *setup) askBot() error {
@@ -56,8 +44,8 @@ func (s *setup) askBot() error {
 	const leaveIndex = 3 // scripts answer by number, so a new platform comes after it
 	var options []string
 	for _, form := range s.bots {
-		if form.maker != nil {
-			options = append(options, form.maker.menu)
+		if form.offersQR() {
+			options = append(options, qrMenu)
 		}
 		options = append(options, form.Setup.Menu)
 	}
@@ -67,8 +55,8 @@ func (s *setup) askBot() error {
 		return err
 	}
 	for _, form := range s.bots {
-		form.useMaker = form.maker != nil && choice == form.maker.menu
-		if form.useMaker {
+		form.byQR = form.offersQR() && choice == qrMenu
+		if form.byQR {
 			return s.saveBot(form)
 		}
 		if strings.EqualFold(choice, form.Setup.Menu) {
@@ -101,8 +89,8 @@ func (s *setup) saveBot(form *botForm) error {
 	for key, value := range form.values {
 		choice.Values[key] = *value
 	}
-	if form.useMaker {
-		if err := form.maker.create(s, &choice); err != nil {
+	if form.byQR {
+		if err := s.createFeishuApp(&choice); err != nil {
 			return fmt.Errorf("no %s was created: %w", form.Setup.Noun, err)
 		}
 	}
@@ -116,7 +104,7 @@ func (s *setup) saveBot(form *botForm) error {
 	fmt.Printf("The %s %s is saved.\n", form.Setup.Noun, bot.Name)
 	if bot.OwnerCode != "" {
 		fmt.Println(form.Setup.Claim(bot.Name, bot.OwnerCode))
-	} else if !form.useMaker {
+	} else if !form.byQR {
 		hint("There is an owner already. If this bot answers you with a pairing code, run: parley pair approve CODE --role owner")
 	}
 	return nil

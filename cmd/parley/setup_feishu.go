@@ -19,9 +19,15 @@ import (
 	feishutools "github.com/parley/parley/toolcenter/feishu"
 )
 
-var feishuByQR = botMaker{platform: config.FeishuPlatform.Name, menu: "Feishu or Lark: create an app by QR code",
-	flag: "feishu-qr", help: "create a Feishu or Lark app by QR code", create: (*setup).createFeishuApp}
+const (
+	qrMenu = "Feishu or Lark: create an app by QR code"
+	qrFlag = "feishu-qr"
+	qrHelp = "create a Feishu or Lark app by QR code"
+)
 
+func (f *botForm) offersQR() bool { return f.Name == config.FeishuPlatform.Name }
+
+// createFeishuApp fills in the choice with an app that the operator makes by scanning a code.
 func (s *setup) createFeishuApp(choice *admin.BotChoice) error {
 	ctx, cancel := context.WithTimeout(s.ctx, 15*time.Minute)
 	defer cancel()
@@ -81,11 +87,12 @@ func showCode(link, picture string) string {
 
 // draw puts two rows of modules in each line, black on white whatever the terminal's colours.
 func draw(code *qr.Code) string {
+	blocks := map[[2]bool]string{{false, false}: " ", {true, false}: "▀", {false, true}: "▄", {true, true}: "█"}
 	var out strings.Builder
 	for y := -margin; y < code.Size+margin; y += 2 {
 		out.WriteString("\x1b[30;107m")
 		for x := -margin; x < code.Size+margin; x++ {
-			out.WriteString(map[[2]bool]string{{false, false}: " ", {true, false}: "▀", {false, true}: "▄", {true, true}: "█"}[[2]bool{code.Black(x, y), code.Black(x, y+1)}])
+			out.WriteString(blocks[[2]bool{code.Black(x, y), code.Black(x, y+1)}])
 		}
 		out.WriteString("\x1b[0m\n")
 	}

@@ -46,13 +46,7 @@ func (c *cli) tokenCommand() *cobra.Command {
 				return []string{t.Name, role, minute(t.Created.Time), minute(t.Expires.Time), minute(t.Used.Time)}
 			})
 		}), &asJSON),
-		c.changing("revoke NAME", "End a token at once", func(ctx context.Context, client *control.Client, args []string) error {
-			_, err := admin.RevokeToken.Call(ctx, client, args[0])
-			if err == nil {
-				hint("Revoked %s.", args[0])
-			}
-			return err
-		}))
+		c.removing("revoke NAME", "End a token at once", "Revoked %s.", admin.RevokeToken))
 }
 
 func snippets(name, title, url string) {
