@@ -6,39 +6,12 @@ import (
 	"errors"
 	"reflect"
 
-	"github.com/parley/parley/internal/people"
-
 	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/connectors/platforms"
-	"github.com/parley/parley/internal/admin/control"
 	"github.com/parley/parley/internal/admin/policy"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/toolcenter/mcpclient"
 )
-
-// ConsoleLink asks for a one-time sign-in link.
-const ConsoleLink control.Op[control.None, string] = "console"
-
-// SignIn lets the operator into the console.
-type SignIn struct {
-	Config  *config.Live
-	Serving func() bool
-	NewLink func() string
-	People  *people.People
-	// Stopped is closed when the server stops.
-	Stopped <-chan struct{}
-}
-
-// Link returns an address that signs the operator in once.
-func (s SignIn) Link() (string, error) {
-	if !s.Serving() {
-		return "", errors.New("the server is not running; start it with `parley`, which prints a link")
-	}
-	if !s.Config.Load().Connectors.Web.On() {
-		return "", errors.New(`the console is off; switch "web" on in connectors.json`)
-	}
-	return s.NewLink(), nil
-}
 
 // Console is the operations in the form that the console's interfaces ask for.
 type Console struct {

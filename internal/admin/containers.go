@@ -49,17 +49,17 @@ func (s *Sweeper) Note(ctx context.Context) {
 func (s *Sweeper) Run(ctx context.Context, keeps func(label string) bool) error {
 	noted, err := s.Store.Setting(ctx, s.key())
 	for due := noted != ""; err == nil; due = outbound.Sleep(ctx, sweepEvery) {
-		var left int
-		var sweepErr error
 		if due {
-			left, sweepErr = s.Engine.Sweep(ctx, keeps)
-		}
-		if sweepErr != nil && ctx.Err() == nil {
-			s.Logger.Warn("containers could not be swept", "err", sweepErr)
-		} else if left > 0 && ctx.Err() == nil {
-			continue
-		} else if due && ctx.Err() == nil && len(s.made) == 0 {
-			err = s.Store.SetSetting(ctx, s.key(), "")
+			left, failure := s.Engine.Sweep(ctx, keeps)
+			switch {
+			case ctx.Err() != nil:
+			case failure != nil:
+				s.Logger.Warn("containers could not be swept", "err", failure)
+			case left > 0:
+				continue
+			case len(s.made) == 0:
+				err = s.Store.SetSetting(ctx, s.key(), "")
+			}
 		}
 		select {
 		case <-s.made:

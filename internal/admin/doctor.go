@@ -26,6 +26,7 @@ import (
 	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/internal/proc/container"
 	"github.com/parley/parley/internal/proc/sandbox"
+	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/internal/transport/listen"
 	"github.com/parley/parley/toolcenter/mcpclient"
 	"github.com/parley/parley/toolcenter/skills"
@@ -179,26 +180,6 @@ func (c checkup) checkDatabase() {
 	}
 }
 
-// checkCalls reports a model's failures in real turns. That it answers the
-// doctor ends an outage or a denial, but not its refusal of real prompts.
-func (c checkup) checkCalls(name string, answers bool) {
-	const unluckyRefusals = 2 // one person's message can cause this many
-	for _, t := range c.troubles {
-		if t.Part != health.Model || t.Name != name {
-			continue
-		}
-		check := Check{"model " + name, CheckFailed, t.Summary, t.Fix}
-		switch {
-		case answers && t.Cause != health.Refused:
-			c.Monitor.Store.NoteModelWorks(name)
-			check = Check{check.Name, CheckWarn, "until this check, " + t.Summary, ""}
-		case answers && t.Count <= unluckyRefusals:
-			check.Status = CheckWarn
-		}
-		c.report(check)
-	}
-}
-
 func (c checkup) checkPorts() {
 	if c.Monitor.Serving() {
 		for _, s := range c.Monitor.Connectors() {
@@ -228,84 +209,23 @@ func (c checkup) checkPorts() {
 	}
 }
 
-func (c checkup) checkModels() {
-	for _, name := range slices.Sorted(maps.Keys(c.settings.Agent.Models)) {
-		if m := c.settings.Agent.Models[name]; m.Protocol == config.Offline {
-			c.report(Check{"model", CheckWarn, "there is none, so an offline stand-in answers", "Run: parley setup"})
-		} else {
-			err := c.Prober.checkModel(c.ctx, m)
-			c.judge("model "+name, m.Provider+" "+m.Model+" answers", err, "Check its key, model name and base URL in agent.json, or run: parley setup")
-			c.checkCalls(name, err == nil)
-		}
-		if m := c.settings.Agent.Models[name]; m.KnownContextTokens > 0 {
-			c.report(Check{"model " + name, CheckWarn, fmt.Sprintf("it can hold %d tokens, but conversations are compacted to fit %d", m.KnownContextTokens, m.ContextTokens),
-				`Set its "contextTokens" in agent.json: more keeps more of a conversation word for word, and costs more.`})
-		}
+// checkNodes is the check of the database on PostgreSQL.
+func (c checkup) checkNodes() {
+	nodes, _ := c.Monitor.Store.Nodes(c.ctx) // a failure is among the troubles
+	c.reportTroubles(health.Database, "PostgreSQL, with "+text.Count(len(nodes), "node"))
+	serving := slices.DeleteFunc(slices.Clone(nodes), func(n store.Node) bool { return !n.Serving })
+	if i := slices.IndexFunc(serving, func(n store.Node) bool { return n.Rules != serving[0].Rules }); i >= 0 {
+		c.report(Check{"nodes", CheckWarn, serving[0].Name + " and " + serving[i].Name + " differ in their bots or whom those admit, so they share no chats",
+			"Give every node the same config, or mount one config folder on all."})
 	}
-}
-
-func (c checkup) checkBots() {
-	for _, platform := range config.Platforms {
-		for _, bot := range platform.Bots(c.settings.Connectors) {
-			c.checkBot(bot)
+	var unset []string
+	for _, name := range []string{"PARLEY_SECRET_KEY", "PARLEY_WORKSPACES"} {
+		if os.Getenv(name) == "" {
+			unset = append(unset, name)
 		}
 	}
-}
-
-func (c checkup) checkBot(bot config.Bot) {
-	const mend = "Mend its entry in connectors.json, or run: parley setup"
-	if problem := bot.Shared().Problem; problem != "" {
-		c.report(Check{bot.Name(), CheckFailed, problem, mend})
-		return
+	if len(nodes) > 1 && len(unset) > 0 {
+		c.report(Check{"nodes", CheckWarn, "without " + strings.Join(unset, " and ") + ", the other nodes lack this one's logins or files",
+			"Give every node the same PARLEY_SECRET_KEY, and a folder that all mount as PARLEY_WORKSPACES."})
 	}
-	report, err := c.Platforms.Check(c.ctx, bot)
-	c.judge(bot.Name(), report.Name, err, mend)
-	for _, finding := range report.Findings {
-		status := CheckWarn
-		if finding.Fatal {
-			status = CheckFailed
-		}
-		c.report(Check{bot.Name(), status, finding.Detail, finding.Fix})
-	}
-}
-
-func (c checkup) checkServers() {
-	for _, listed := range c.Servers.List("") {
-		if listed.State == "disabled" {
-			continue
-		}
-		status, err := c.Servers.Test(c.ctx, listed.Name)
-		if err == nil && status.Error != "" {
-			err = errors.New(strings.TrimSpace(status.Error + "\n" + text.Tail(status.Stderr, 500)))
-		}
-		detail := text.Count(status.ToolCount, "tool")
-		if status.PerPerson {
-			detail = "it uses each person's own account, so its tools were not read"
-		}
-		c.judge("MCP server "+listed.Name, detail, err,
-			fmt.Sprintf("Mend that, or its entry in mcp.json, and try it with: parley mcp test %q", listed.Name))
-	}
-}
-
-func (c checkup) checkConfinement() {
-	box := c.Sandbox()
-	switch {
-	case box.Config.Mode == sandbox.None:
-		c.report(Check{"sandbox", CheckWarn, "it is switched off, so only owners have the shell", `To give members one, set the sandbox mode to "auto" in tools.json.`})
-	case box.Mode() == sandbox.None:
-		c.report(Check{"sandbox", CheckWarn, "there is none, so only owners have the shell: " + box.WhyNotBubblewrap().Error(),
-			`Mend that, or set the sandbox mode to "docker" in tools.json. If Parley is itself in a container, see docs/operations.md.`})
-	default:
-		c.judge("sandbox", box.Mode(), box.Check(c.ctx), "Install what it needs, or choose another sandbox mode in tools.json.")
-	}
-	needed := box.Mode() == sandbox.Docker
-	for _, s := range c.settings.MCP.Servers {
-		needed = needed || s.Enabled && s.Image != ""
-	}
-	if !needed {
-		c.report(Check{"docker", CheckOK, "not needed", ""})
-		return
-	}
-	version, err := c.Engine.Version(c.ctx)
-	c.judge("docker", "engine "+version, err, "Docker or Podman must be installed and running, and Parley's user must reach its socket.")
 }

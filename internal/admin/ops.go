@@ -16,9 +16,10 @@ import (
 
 // What commands can ask of the process that holds the data directory.
 const (
-	GetStatus  control.Op[control.None, Status]    = "status"
-	Ask        control.Op[AskRequest, agent.Event] = "ask"
-	ShowPrompt control.Op[PromptRequest, string]   = "prompt"
+	GetStatus  control.Op[control.None, Status]       = "status"
+	Ask        control.Op[AskRequest, agent.Event]    = "ask"
+	ShowPrompt control.Op[PromptRequest, string]      = "prompt"
+	Send       control.Op[hooks.Post, hooks.Progress] = "send"
 
 	CreateToken control.Op[TokenRequest, NewToken]      = "token/create"
 	ListTokens  control.Op[control.None, []store.Token] = "token/list"

@@ -86,23 +86,22 @@ func (s Setup) try(file, format string, entry any) (config.Config, error) {
 	return s.Config.Try(file, fmt.Appendf(nil, format, encoded))
 }
 
-func (s Setup) resolveModel(choice ModelChoice) (config.Model, error) {
-	c, err := s.try(config.AgentFile, `{"models": {"main": %s}}`, choice)
+func (s Setup) resolveModel(entry json.RawMessage) (config.Model, error) {
+	c, err := s.try(config.AgentFile, `{"models": {"main": %s}}`, entry)
 	return c.Agent.Models["main"], err
 }
 
 // tryModel checks an entry. If it is the model as saved, the outcome is that model's health.
-func (s Setup) tryModel(ctx context.Context, name string, entry json.RawMessage, monitor Monitor) error {
+func (s Setup) tryModel(ctx context.Context, name string, entry json.RawMessage, monitor Monitor) (err error) {
 	saved := s.Config.Load().Agent.Models[name]
 	m := saved
 	if entry != nil { // the environment's has none
-		c, err := s.try(config.AgentFile, `{"models": {"main": %s}}`, entry)
+		m, err = s.resolveModel(entry)
 		if err != nil {
 			return err
 		}
-		m = c.Agent.Models["main"]
 	}
-	err := s.Prober.checkModel(ctx, m)
+	err = s.Prober.checkModel(ctx, m)
 	if reflect.DeepEqual(m, saved) && ctx.Err() == nil {
 		monitor.modelChecked(name, err)
 	}
@@ -123,7 +122,7 @@ func (s Setup) savedBaseURL(_ context.Context, provider string) (string, error) 
 
 func (s Setup) listModels(ctx context.Context, choice ModelChoice) (names []string, err error) {
 	choice.Model = "any"
-	m, err := s.resolveModel(choice)
+	m, err := s.resolveModel(json.RawMessage(text.JSON(choice)))
 	if err != nil || m.Protocol == config.AgentSDK {
 		return []string{"sonnet", "opus", "haiku"}, err
 	}
@@ -165,7 +164,7 @@ func (s Setup) setModel(ctx context.Context, choice ModelChoice, version string)
 		}
 		choice.Model = names[0]
 	}
-	m, err := s.resolveModel(choice)
+	m, err := s.resolveModel(json.RawMessage(text.JSON(choice)))
 	if err == nil {
 		err = s.Prober.checkModel(ctx, m)
 	}

@@ -3,7 +3,6 @@ package admin
 import (
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -105,28 +104,13 @@ func (s Skills) remove(ctx context.Context, name string) (string, error) {
 	}
 	defer s.Library.Reload()
 	above := filepath.Dir(skill.Folder)
-	for len(above) > len(s.Dir) && os.Remove(above) == nil { // only an empty one goes
+	for len(above) > len(s.Dir) {
+		if err := os.Remove(above); err != nil { // only an empty one goes
+			break
+		}
 		above = filepath.Dir(above)
 	}
 	return skill.Folder, durable.Sync(os.Open, above)
-}
-
-// checkSkills reports what the skills declare and lack. checkConfig has reported those that are skipped.
-func (c checkup) checkSkills() {
-	reports, err := c.Skills.Inspect(c.ctx)
-	if err != nil {
-		c.report(Check{"skills", CheckWarn, "their programs could not be checked: " + err.Error(), "Mend the sandbox."})
-	}
-	for _, s := range reports {
-		if len(s.Lacks) > 0 {
-			c.report(Check{"skill " + s.Name, CheckWarn, "it lacks " + strings.Join(s.Lacks, ", "), HowToSupply})
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(c.settings.Tools.Skills)) {
-		if !slices.ContainsFunc(reports, func(s skillpack.Report) bool { return s.Name == name }) {
-			c.report(Check{"skill " + name, CheckWarn, "tools.json gives it variables, but no skill has that name", "Use a name from: parley skills list"})
-		}
-	}
 }
 
 // HowToSupply says how a skill gets what it lacks.

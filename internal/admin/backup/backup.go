@@ -23,6 +23,9 @@ const (
 	maxDepth = 200
 )
 
+// ownFiles are what a backup holds besides the database and the workspaces.
+var ownFiles = []string{"secret.key", "config", "skills", "knowledge", "sessions"}
+
 // Check refuses a folder that Parley has never used, whose backup would be empty.
 func Check(dir string) error {
 	for _, name := range []string{database, "config", "sessions"} {
@@ -41,7 +44,7 @@ func Write(w io.Writer, dir, workspaces, snapshot string, warn func(string)) err
 	compressed := gzip.NewWriter(w)
 	a := archive{tar.NewWriter(compressed), warn}
 	err := a.addOwn(database, snapshot, 0)
-	for _, name := range []string{"secret.key", "config", "skills", "knowledge", "sessions"} {
+	for _, name := range ownFiles {
 		if err == nil {
 			err = a.addOwn(name, filepath.Join(dir, name), 0)
 		}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -45,7 +46,7 @@ func Restore(r io.Reader, dir string, lock func() (unlock func() error, err erro
 	if err := checkEmpty(dir); err != nil { // a server may have run meanwhile
 		return err
 	}
-	for _, name := range []string{"secret.key", "config", "skills", "knowledge", "sessions", "workspaces", database} {
+	for _, name := range slices.Concat(ownFiles, []string{"workspaces", database}) {
 		from, to := filepath.Join(staging, name), filepath.Join(dir, name)
 		if _, err := os.Lstat(from); err != nil {
 			continue

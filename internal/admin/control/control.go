@@ -33,7 +33,8 @@ func Listen(dir string) (l net.Listener, cleanUp func(), err error) {
 	link := filepath.Join(dir, socketName)
 	cleanUp = func() {
 		if target, err := os.Readlink(link); err == nil {
-			_, _ = os.Remove(target), os.Remove(filepath.Dir(target)) // they may be gone
+			_ = os.Remove(target) // any of these may be gone
+			_ = os.Remove(filepath.Dir(target))
 		}
 		_ = os.Remove(link)
 	}

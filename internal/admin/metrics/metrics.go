@@ -140,7 +140,8 @@ func (m *Metrics) writeGauges(w io.Writer) {
 		if c.State == connectors.Elsewhere {
 			continue
 		}
-		if up := gauges.GetOrCreateGauge(series("parley_connector_up", label("connector", c.Name)), nil); c.State == connectors.Running {
+		up := gauges.GetOrCreateGauge(series("parley_connector_up", label("connector", c.Name)), nil)
+		if c.State == connectors.Running {
 			up.Set(1)
 		}
 	}

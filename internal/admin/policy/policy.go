@@ -74,7 +74,7 @@ func (p Policy) Idle(ctx context.Context) (problems []string) {
 	budgets := c.Agent.Budgets
 	entitled := entitledPeople(c.Agent)
 	if len(c.Tools.Policy)+len(budgets.People)+len(budgets.Tokens)+len(entitled) == 0 {
-		return append(problems, unusableAssistants(c.Agent)...)
+		return unusableAssistants(c.Agent)
 	}
 	unmatched, err := p.People.Unmatched(ctx)
 	if err != nil {
