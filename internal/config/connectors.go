@@ -145,7 +145,7 @@ type MCPAsk struct {
 	Description string `json:"description"`
 }
 
-const defaultGroupContext = 50
+var defaultChat = Chat{Pacing: true, Streaming: true, GroupContext: 50}
 
 // Chat holds the settings that every chat platform has.
 type Chat struct {

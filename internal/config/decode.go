@@ -154,9 +154,7 @@ func (d *decoder) value(v hujson.Value, out reflect.Value, name string, tag refl
 		return nil
 	}
 	if out.Type() == reflect.TypeFor[json.RawMessage]() {
-		v = v.Clone()
-		v.Minimize()
-		out.SetBytes(v.Pack())
+		out.SetBytes(plainJSON(v))
 		return nil
 	}
 	switch out.Kind() {
@@ -220,6 +218,13 @@ func (d *decoder) members(object *hujson.Object, visit func(key string, m hujson
 		}
 	}
 	return nil
+}
+
+// plainJSON returns a value without comments, spaces or trailing commas.
+func plainJSON(v hujson.Value) json.RawMessage {
+	v = v.Clone()
+	v.Minimize()
+	return v.Pack()
 }
 
 func keyOf(m hujson.ObjectMember) string { return m.Name.Value.(hujson.Literal).String() }

@@ -41,8 +41,7 @@ func (d Discord) Name() string {
 func (d Discord) credentials() string { return d.BotToken }
 
 func (d *Discord) setDefaults(env Env) {
-	d.Pacing, d.Streaming = true, true
-	d.GroupContext = defaultGroupContext
+	d.Chat = defaultChat
 	d.BotToken = env.get("DISCORD_BOT_TOKEN")
 	d.APIURL = cmp.Or(env.get("DISCORD_API_URL"), "https://discord.com/api")
 }

@@ -72,9 +72,7 @@ func (doc *Document) Get(path ...string) json.RawMessage {
 	if found == nil {
 		return nil
 	}
-	v := found.Clone()
-	v.Minimize()
-	return v.Pack()
+	return plainJSON(*found)
 }
 
 // VersionOf identifies the value at a path, so that an edit of it is refused only if that has changed.
@@ -161,12 +159,10 @@ func Set[T any](doc *Document, value T, path ...string) error {
 
 // replace changes only what differs, so that the comments inside a value stay.
 func (doc *Document) replace(existing *hujson.Value, with hujson.Value, path []string) error {
-	plain := with.Clone()
-	plain.Minimize()
 	old, wasObject := existing.Value.(*hujson.Object)
-	object, isObject := plain.Value.(*hujson.Object)
+	object, isObject := with.Value.(*hujson.Object)
 	if !wasObject || !isObject {
-		if !bytes.Equal(doc.Get(path...), plain.Pack()) {
+		if !bytes.Equal(doc.Get(path...), plainJSON(with)) {
 			existing.Value = with.Value
 		}
 		return nil
@@ -177,7 +173,7 @@ func (doc *Document) replace(existing *hujson.Value, with hujson.Value, path []s
 		}
 	}
 	for _, m := range object.Members {
-		if err := Set(doc, json.RawMessage(m.Value.Pack()), append(slices.Clip(path), keyOf(m))...); err != nil {
+		if err := Set(doc, plainJSON(m.Value), append(slices.Clip(path), keyOf(m))...); err != nil {
 			return err
 		}
 	}

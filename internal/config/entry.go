@@ -47,8 +47,7 @@ func ReadEntries(source string, content []byte) (map[string]json.RawMessage, err
 	}
 	entries := map[string]json.RawMessage{}
 	for _, m := range members {
-		m.Value.Minimize()
-		entries[keyOf(m)] = m.Value.Pack()
+		entries[keyOf(m)] = plainJSON(m.Value)
 	}
 	return entries, nil
 }

@@ -32,6 +32,22 @@ type Feishu struct {
 	EncryptKey        string `json:"encryptKey"`
 }
 
+// FeishuPlatform is a row of [Platforms].
+var FeishuPlatform = Platform{
+	Name:                "feishu",
+	Title:               "Feishu",
+	Renders:             "Markdown renders in a card, with lists, links, code and up to three tables; images become links.",
+	Aliases:             []string{"lark"},
+	UserID:              regexp.MustCompile(`^ou_[\w-]+$`),
+	BareUser:            regexp.MustCompile(`^ou_`),
+	ChatID:              regexp.MustCompile(`^oc_[\w-]+$`),
+	TopicID:             feishuID,
+	PrivateChatsHaveIDs: true,
+	ToolPrefix:          "feishu_",
+	secretVariables:     []string{"FEISHU_APP_SECRET"},
+	section:             func(c *Connectors) section { return sectionOf(&c.Feishu) },
+}
+
 var feishuID = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
 // Name identifies the app.
@@ -58,8 +74,7 @@ func (f Feishu) credentials() string { return f.AppID + f.AppSecret }
 func (f Feishu) webAddress() string { return f.RedirectURL }
 
 func (f *Feishu) setDefaults(env Env) {
-	f.Pacing, f.Streaming = true, true
-	f.GroupContext = defaultGroupContext
+	f.Chat = defaultChat
 	f.MonthlyCallWarning = 8000
 	f.AppID, f.AppSecret = env.get("FEISHU_APP_ID"), env.get("FEISHU_APP_SECRET")
 	f.Domain = cmp.Or(env.get("FEISHU_DOMAIN"), "feishu")

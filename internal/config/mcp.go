@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"net/netip"
 	"net/url"
 	"reflect"
@@ -103,8 +102,10 @@ type dialects struct {
 var ignoredKeys = []string{"autoApprove", "alwaysAllow", "trust", "name", "dev", "gallery", "version", "source"}
 
 func (s *MCPServer) check(unset []string) (string, error) {
-	s.URL, s.Description = cmp.Or(s.URL, s.ServerURL, s.HTTPURL), cmp.Or(s.Description, s.Instructions)
-	s.Enabled, s.ExcludeTools = s.Enabled && !s.Disabled, slices.Concat(s.ExcludeTools, s.DisabledTools)
+	s.URL = cmp.Or(s.URL, s.ServerURL, s.HTTPURL)
+	s.Description = cmp.Or(s.Description, s.Instructions)
+	s.Enabled = s.Enabled && !s.Disabled
+	s.ExcludeTools = slices.Concat(s.ExcludeTools, s.DisabledTools)
 	if s.Timeout >= 1000 { // some programs count milliseconds
 		s.Timeout /= 1000
 	}
@@ -112,7 +113,8 @@ func (s *MCPServer) check(unset []string) (string, error) {
 	if IsPersonal(*s) {
 		s.IdleSeconds = cmp.Or(s.IdleSeconds, 5*60)
 	}
-	s.StartTimeoutSeconds, s.IdleSeconds = cmp.Or(s.StartTimeoutSeconds, 120), cmp.Or(s.IdleSeconds, 30*60)
+	s.IdleSeconds = cmp.Or(s.IdleSeconds, 30*60)
+	s.StartTimeoutSeconds = cmp.Or(s.StartTimeoutSeconds, 120)
 	if slices.Equal(s.AlwaysLoad, []string{"true"}) {
 		s.AlwaysLoad = []string{"*"}
 	}
@@ -131,7 +133,7 @@ func (s *MCPServer) check(unset []string) (string, error) {
 		s.Transport = Stdio
 	}
 	s.dialects = dialects{}
-	values := slices.Concat(s.Args, slices.Collect(maps.Values(s.Env)), slices.Collect(maps.Values(s.Headers)), []string{s.URL})
+	values := slices.Concat(s.Args, headersAndEnv(*s), []string{s.URL})
 	switch misuse := checkPersonal(*s); {
 	case !s.Enabled:
 	case misuse != nil:

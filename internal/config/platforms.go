@@ -45,37 +45,6 @@ type Platform struct {
 
 var positiveID = regexp.MustCompile(`^[1-9][0-9]*$`)
 
-// The rows of [Platforms].
-var (
-	TelegramPlatform = Platform{
-		Name:            "telegram",
-		Title:           "Telegram",
-		Renders:         "Bold, italics, links, quotes and code render; a table too wide for a phone becomes a paragraph for each row.",
-		SharedUsers:     true,
-		UserID:          positiveID,
-		BareUser:        telegramID,
-		ChatID:          regexp.MustCompile(`^-[1-9][0-9]*$`),
-		TopicID:         regexp.MustCompile(`^(dm)?[1-9][0-9]*$`),
-		MainTopic:       "1",
-		secretVariables: []string{"TELEGRAM_BOT_TOKEN"},
-		section:         func(c *Connectors) section { return sectionOf(&c.Telegram) },
-	}
-	FeishuPlatform = Platform{
-		Name:                "feishu",
-		Title:               "Feishu",
-		Renders:             "Markdown renders in a card, with lists, links, code and up to three tables; images become links.",
-		Aliases:             []string{"lark"},
-		UserID:              regexp.MustCompile(`^ou_[\w-]+$`),
-		BareUser:            regexp.MustCompile(`^ou_`),
-		ChatID:              regexp.MustCompile(`^oc_[\w-]+$`),
-		TopicID:             feishuID,
-		PrivateChatsHaveIDs: true,
-		ToolPrefix:          "feishu_",
-		secretVariables:     []string{"FEISHU_APP_SECRET"},
-		section:             func(c *Connectors) section { return sectionOf(&c.Feishu) },
-	}
-)
-
 // Platforms lists the chat platforms, in the order in which they are shown.
 var Platforms = []Platform{TelegramPlatform, FeishuPlatform, SlackPlatform, DiscordPlatform}
 

@@ -48,8 +48,7 @@ func (s Slack) Name() string {
 func (s Slack) credentials() string { return s.BotToken + s.AppToken }
 
 func (s *Slack) setDefaults(env Env) {
-	s.Pacing, s.Streaming = true, true
-	s.GroupContext = defaultGroupContext
+	s.Chat = defaultChat
 	s.BotToken = env.get("SLACK_BOT_TOKEN")
 	s.AppToken = env.get("SLACK_APP_TOKEN")
 	s.APIURL = cmp.Or(env.get("SLACK_API_URL"), "https://slack.com/api")

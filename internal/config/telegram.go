@@ -19,6 +19,21 @@ type Telegram struct {
 	Drafts bool `json:"drafts"`
 }
 
+// TelegramPlatform is a row of [Platforms].
+var TelegramPlatform = Platform{
+	Name:            "telegram",
+	Title:           "Telegram",
+	Renders:         "Bold, italics, links, quotes and code render; a table too wide for a phone becomes a paragraph for each row.",
+	SharedUsers:     true,
+	UserID:          positiveID,
+	BareUser:        telegramID,
+	ChatID:          regexp.MustCompile(`^-[1-9][0-9]*$`),
+	TopicID:         regexp.MustCompile(`^(dm)?[1-9][0-9]*$`),
+	MainTopic:       "1",
+	secretVariables: []string{"TELEGRAM_BOT_TOKEN"},
+	section:         func(c *Connectors) section { return sectionOf(&c.Telegram) },
+}
+
 var telegramID = regexp.MustCompile(`^-?[0-9]+$`)
 
 // Name identifies the bot; it outlasts a change of token.
@@ -33,8 +48,8 @@ func (t Telegram) Name() string {
 func (t Telegram) credentials() string { return t.BotToken }
 
 func (t *Telegram) setDefaults(env Env) {
-	t.Pacing, t.Streaming, t.Drafts = true, true, true
-	t.GroupContext = defaultGroupContext
+	t.Chat = defaultChat
+	t.Drafts = true
 	t.BotToken = env.get("TELEGRAM_BOT_TOKEN")
 	t.APIURL = cmp.Or(env.get("TELEGRAM_API_URL"), "https://api.telegram.org")
 }
