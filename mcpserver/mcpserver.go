@@ -185,7 +185,8 @@ func (s *Server) list(ctx context.Context, req mcp.Request, after string) (page 
 	for _, t := range tools {
 		listed := &mcp.Tool{Name: t.Name, Description: t.Description, InputSchema: t.Schema}
 		// A direct call counts as confirmed, so clients must know when to ask first.
-		if confirm := t.RiskFor(nil) == toolcenter.Destructive || t.RiskFor(nil) == toolcenter.Unconfined; confirm || t.ReadOnly {
+		risk := t.RiskFor(nil)
+		if confirm := risk == toolcenter.Destructive || risk == toolcenter.Unconfined; confirm || t.ReadOnly {
 			listed.Annotations = &mcp.ToolAnnotations{ReadOnlyHint: !confirm, DestructiveHint: &confirm}
 		}
 		page = append(page, listed)

@@ -21,8 +21,8 @@ const (
 	recordBatch = 500
 )
 
-func bitableTools() []definition {
-	return []definition{
+func bitableTools() []spec {
+	return []spec{
 		define("bitable", "list_tables", "List the tables of a Base (Bitable).", reads, scopeTables, (*user).listTables),
 		define("bitable", "list_fields", "List a table's fields.", reads, scopeFields, (*user).listFields),
 		define("bitable", "create_table", "Create a table in a Base.", writes, "base:table:create", (*user).createTable),

@@ -12,8 +12,8 @@ import (
 
 const scopeCalendar = "calendar:calendar:read"
 
-func calendarTools() []definition {
-	return []definition{
+func calendarTools() []spec {
+	return []spec{
 		define("calendar", "agenda", "List the person's calendar events.", reads, scopeCalendar+" calendar:calendar.event:read", (*user).agenda),
 		define("calendar", "create_event", "Create a calendar event or meeting, and invite attendees.", writes, scopeCalendar+" calendar:calendar.event:create", (*user).createEvent),
 		define("calendar", "invite", "Add attendees to an event.", writes, scopeCalendar+" "+scopeInvite, (*user).invite),

@@ -43,7 +43,7 @@ func (s *Service) askConsent(ctx context.Context, app App, call toolcenter.Call,
 		if err != nil {
 			return open, errors.New("consent cannot be asked for just now: " + refusalOf(err).Description)
 		}
-		card = words.ConsentCard.In(who.Language, "`"+strings.Join(next.Scopes, "`, `")+"`", next.Link)
+		card = words.ConsentCard.In(who.Language, codeList(next.Scopes), next.Link)
 		if open.State != "" {
 			card += "\n\n" + words.ConsentReplaces.In(who.Language)
 		}

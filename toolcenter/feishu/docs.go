@@ -21,8 +21,8 @@ const (
 	maxDescendants = 1000
 )
 
-func docTools() []definition {
-	return []definition{
+func docTools() []spec {
+	return []spec{
 		define("doc", "read", "Read a doc as Markdown.", reads, "docs:document.content:read", (*user).readDoc),
 		define("doc", "create", "Create a doc from Markdown.", writes, "docx:document:create "+scopeConvert+" "+scopeDocWrite, (*user).createDoc),
 		define("doc", "append", "Append Markdown to a doc, or insert it after a block.", writes, scopeConvert+" "+scopeDocRead+" "+scopeDocWrite, (*user).appendDoc),

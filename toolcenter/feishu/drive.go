@@ -21,8 +21,8 @@ const (
 	scopeMeta   = "drive:drive.metadata:readonly"
 )
 
-func driveTools() []definition {
-	return []definition{
+func driveTools() []spec {
+	return []spec{
 		define("drive", "list", "List a Drive folder.", reads, "space:document:retrieve", (*user).listFolder),
 		define("drive", "search", "Search docs, sheets, Bases and files.", reads, scopeSearch, func(u *user, in searchInput) (string, error) { return u.search(in, false) }),
 		define("drive", "upload", "Upload a workspace file to Drive.", writes, scopeUpload, (*user).upload),

@@ -75,16 +75,12 @@ func New(o Options) *Service {
 // Close stops waiting for consents. [Service.Resume] takes them up again.
 func (s *Service) Close() { s.grants.Close() }
 
-// A spec is what the manual says of a tool.
+// A spec is what the manual says of a tool, and the way to make it.
 type spec struct {
 	Name, Area string
 	Scopes     []string
 	Confirm    bool
-}
-
-type definition struct {
-	spec
-	build func(*Service) toolcenter.Tool
+	build      func(*Service) toolcenter.Tool
 }
 
 // An effect is what a tool does to the workspace.
@@ -97,9 +93,9 @@ const (
 )
 
 // define describes a tool. Its name is "feishu_", its area, "_" and the action.
-func define[In any](area, action, description string, e effect, scopes string, run func(*user, In) (string, error)) definition {
+func define[In any](area, action, description string, e effect, scopes string, run func(*user, In) (string, error)) spec {
 	spec := spec{Name: "feishu_" + area + "_" + action, Area: area, Scopes: strings.Fields(scopes), Confirm: e == deletesOrShares}
-	return definition{spec, func(s *Service) toolcenter.Tool {
+	spec.build = func(s *Service) toolcenter.Tool {
 		t := toolcenter.Tool{Name: spec.Name, Description: description, ReadOnly: e == reads, Personal: true, Listing: toolcenter.Stub,
 			Channels: []string{channel}, Timeout: 5 * time.Minute}
 		if spec.Confirm {
@@ -108,19 +104,12 @@ func define[In any](area, action, description string, e effect, scopes string, r
 		return toolcenter.Typed(t, func(ctx context.Context, call toolcenter.Call, in In) (toolcenter.Result, error) {
 			return s.run(ctx, call, spec, func(u *user) (string, error) { return run(u, in) })
 		})
-	}}
-}
-
-func definitions() []definition {
-	return slices.Concat(wikiTools(), docTools(), bitableTools(), driveTools(), sheetTools(), calendarTools(), taskTools())
-}
-
-// specs lists the tools with their scopes.
-func specs() (all []spec) {
-	for _, d := range definitions() {
-		all = append(all, d.spec)
 	}
-	return all
+	return spec
+}
+
+func specs() []spec {
+	return slices.Concat(wikiTools(), docTools(), bitableTools(), driveTools(), sheetTools(), calendarTools(), taskTools())
 }
 
 // Scopes lists every scope that the tools may ask a person for.
@@ -134,8 +123,8 @@ func Scopes() []string {
 
 // Tools returns the tools.
 func (s *Service) Tools() (tools []toolcenter.Tool) {
-	for _, d := range definitions() {
-		tools = append(tools, d.build(s))
+	for _, spec := range specs() {
+		tools = append(tools, spec.build(s))
 	}
 	return tools
 }
@@ -144,12 +133,15 @@ func union(lists ...[]string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
 }
 
+func codeList(scopes []string) string { return "`" + strings.Join(scopes, "`, `") + "`" }
+
 func areaScopes(areas ...string) (scopes []string) {
 	for _, spec := range specs() {
-		if slices.Contains(areas, spec.Area) {
-			scopes = union(scopes, spec.Scopes)
+		if !slices.Contains(areas, spec.Area) {
+			continue
 		}
-		if slices.Contains(areas, spec.Area) && spec.Area != "calendar" && spec.Area != "task" { // any link may lead into a wiki
+		scopes = union(scopes, spec.Scopes)
+		if spec.Area != "calendar" && spec.Area != "task" { // any link may lead into a wiki
 			scopes = union(scopes, []string{scopeWikiNode})
 		}
 	}
@@ -206,7 +198,7 @@ func (s *Service) run(ctx context.Context, call toolcenter.Call, spec spec, do f
 
 // reportScopes tells the owners, once an hour, what to enable.
 func (s *Service) reportScopes(app App, language string, scopes []string) {
-	list := "`" + strings.Join(scopes, "`, `") + "`"
+	list := codeList(scopes)
 	s.mu.Lock()
 	due := time.Since(s.told[app.Config.AppID+list]) > time.Hour
 	if due {

@@ -155,5 +155,5 @@ func (s *Service) Command(ctx context.Context, c toolcenter.Caller, args string)
 	if g.Token == nil {
 		return words.AuthNone.In(c.Language), err
 	}
-	return words.AuthShown.In(c.Language, "`"+strings.Join(g.Scopes, "`, `")+"`"), err
+	return words.AuthShown.In(c.Language, codeList(g.Scopes)), err
 }

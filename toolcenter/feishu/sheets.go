@@ -22,8 +22,8 @@ const (
 	rowsRead            = 200
 )
 
-func sheetTools() []definition {
-	return []definition{
+func sheetTools() []spec {
+	return []spec{
 		define("sheet", "list", "List a spreadsheet's sheets.", reads, scopeSheetMeta, (*user).listSheets),
 		define("sheet", "read", "Read a sheet's cells as CSV.", reads, scopeSheetMeta+" "+scopeSheetRead, (*user).readSheet),
 		define("sheet", "write", "Overwrite a sheet's cells.", writes, scopeSheetWrite, (*user).writeSheet),

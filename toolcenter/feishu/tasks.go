@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-func taskTools() []definition {
-	return []definition{
+func taskTools() []spec {
+	return []spec{
 		define("task", "list", "List the person's tasks.", reads, "task:task:read", (*user).listTasks),
 		define("task", "create", "Create a task.", writes, "task:task:write", (*user).createTask),
 		define("task", "complete", "Mark a task as done.", writes, "task:task:write", (*user).completeTask),

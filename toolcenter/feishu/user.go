@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -58,15 +59,19 @@ func (u *user) do(r feishuapi.Request) ([]byte, error) {
 		case code == feishuapi.CodeUserLacksScope && len(refusal.Scopes) > 0:
 			// Any one of them will do, and ours is the one that the app is likely to have.
 			ours := Scopes()
-			return nil, lacking(union(u.scopes, []string{refusal.Scopes[max(0, slices.IndexFunc(refusal.Scopes, func(s string) bool { return slices.Contains(ours, s) }))]}))
+			i := slices.IndexFunc(refusal.Scopes, func(s string) bool { return slices.Contains(ours, s) })
+			return nil, lacking(union(u.scopes, []string{refusal.Scopes[max(i, 0)]}))
 		case code == feishuapi.CodeBadUserToken || code == feishuapi.CodeExpiredUserToken:
 			if refused != "" {
 				return nil, lacking(u.scopes)
 			}
 			refused = token
-		case code == feishuapi.CodeQuotaSpent, tries > 5, refusal.RetryAfter == 0 && code != bitableBusy && code != bitableConflict,
-			!outbound.Sleep(u.ctx, max(refusal.RetryAfter, time.Second)):
+		case code == feishuapi.CodeQuotaSpent, tries > 5, refusal.RetryAfter == 0 && code != bitableBusy && code != bitableConflict:
 			return nil, err
+		default:
+			if !outbound.Sleep(u.ctx, max(refusal.RetryAfter, time.Second)) {
+				return nil, err
+			}
 		}
 	}
 }
@@ -140,9 +145,7 @@ func pages[Item any](token string, want int, fetch func(token string) (page[Item
 func list[Item any](u *user, token string, want, pageSize int, query url.Values, path string, ids ...string) ([]Item, string, error) {
 	return pages(token, want, func(token string) (page[Item], error) {
 		q := values("page_size", strconv.Itoa(pageSize), "page_token", token)
-		for key := range query {
-			q[key] = query[key]
-		}
+		maps.Copy(q, query)
 		return get[page[Item]](u, q, path, ids...)
 	})
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/parley/parley/internal/base/text"
 )
 
-func wikiTools() []definition {
-	return []definition{
+func wikiTools() []spec {
+	return []spec{
 		define("wiki", "list_spaces", "List wiki spaces.", reads, "wiki:space:retrieve", (*user).listSpaces),
 		define("wiki", "list_nodes", "List the pages in a wiki space or under a page.", reads, "wiki:node:retrieve "+scopeWikiNode, (*user).listNodes),
 		define("wiki", "get_node", "Describe a wiki page.", reads, scopeWikiNode, (*user).getNode),

@@ -103,12 +103,16 @@ func (c *connection) readCatalog(ctx context.Context) error {
 	slices.SortStableFunc(read.Tools, func(a, b catalogTool) int { return cmp.Compare(a.Name, b.Name) })
 	read.Tools = slices.CompactFunc(read.Tools, func(a, b catalogTool) bool { return a.Name == b.Name })
 	data, err := json.Marshal(read)
-	if err == nil && c.publish(read, data) {
+	if err != nil {
+		return err
+	}
+	changed := c.publish(read, data)
+	if changed {
 		if err := c.storeCatalog(ctx, data); err != nil {
 			c.manager.options.Logger.Warn("a catalog could not be stored", "server", c.name, "err", err)
 		}
 	}
-	return err
+	return nil
 }
 
 func describe(t *mcp.Tool) catalogTool {
@@ -171,7 +175,8 @@ func (s *server) publish(c catalog, encoded []byte) bool {
 		if entry.Destructive {
 			t.Risk = toolcenter.Destructive
 		}
-		if add(entry.Name, t) {
+		added := add(entry.Name, t)
+		if added {
 			s.tools = append(s.tools, ToolInfo{t.Name, t.Summary()})
 		}
 	}

@@ -47,15 +47,6 @@ type connection struct {
 	calls    sync.Map // by progress token, to *activeCall
 }
 
-func (c *connection) isReady() bool {
-	select {
-	case <-c.ready:
-		return true
-	default:
-		return false
-	}
-}
-
 // live opens the connection, keeps its catalog fresh, and cleans up when it ends.
 func (c *connection) live() {
 	c.changed = make(chan struct{}, 1)
@@ -66,7 +57,8 @@ func (c *connection) live() {
 	if c.err == nil {
 		c.err = c.readCatalog(c.ctx)
 	}
-	if !deadline.Stop() && !errors.Is(c.err, errNoSlot) {
+	inTime := deadline.Stop()
+	if !inTime && !errors.Is(c.err, errNoSlot) {
 		c.err = fmt.Errorf("the server was not ready within %v (startTimeoutSeconds)", limit)
 	}
 	c.openedAt = time.Now()
@@ -102,11 +94,14 @@ func (c *connection) live() {
 	}
 }
 
-func (c *connection) cleanUp() {
-	for _, undo := range slices.Backward(c.cleanUps) {
+func (c *connection) cleanUp() { c.cleanUpSince(0) }
+
+// cleanUpSince undoes all but the first steps, the latest first.
+func (c *connection) cleanUpSince(kept int) {
+	for _, undo := range slices.Backward(c.cleanUps[kept:]) {
 		undo()
 	}
-	c.cleanUps = nil
+	c.cleanUps = slices.Delete(c.cleanUps, kept, len(c.cleanUps))
 }
 
 func (c *connection) connect() (err error) {

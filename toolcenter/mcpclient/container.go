@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -69,11 +68,12 @@ func (c *connection) dialContainer() error {
 			}
 			return nil
 		}
-		for _, undo := range slices.Backward(c.cleanUps[mark:]) {
-			undo()
+		c.cleanUpSince(mark)
+		if !errors.As(err, new(unreachable)) {
+			break
 		}
-		c.cleanUps = c.cleanUps[:mark]
-		if errors.As(err, new(unreachable)) && outbound.Sleep(c.ctx, outbound.Backoff(tries, 100*time.Millisecond, time.Second)) && box.Running(c.ctx) {
+		waited := outbound.Sleep(c.ctx, outbound.Backoff(tries, 100*time.Millisecond, time.Second))
+		if waited && box.Running(c.ctx) {
 			err = nil
 		}
 	}

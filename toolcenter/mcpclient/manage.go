@@ -21,7 +21,7 @@ import (
 const maxSessionServers = 10
 
 type manageInput struct {
-	Action string          `json:"action" enum:"add_mcp remove_mcp list_mcp reload"`
+	Action string          `json:"action"`
 	Name   string          `json:"name,omitempty"`
 	Config json.RawMessage `json:"mcp_config,omitempty"`
 }
@@ -147,7 +147,6 @@ func listTools(lead string, tools []ToolInfo) (result toolcenter.Result) {
 
 // reserve adds a session's server, unless its tools could be taken for another's.
 func (m *Manager) reserve(key serverKey, settings config.MCPServer) (*server, error) {
-	prefixOf := func(name string) string { return prefixesFor([]string{name})[name] }
 	global := m.options.Config().MCP
 	taken := slices.Concat(slices.Collect(maps.Keys(global.Servers)), slices.Collect(maps.Keys(global.Skipped)))
 	globals := len(taken)

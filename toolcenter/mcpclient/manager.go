@@ -248,7 +248,7 @@ func (m *Manager) Test(ctx context.Context, name string) (Status, error) {
 // Try is [Manager.Test] for settings that are not saved. It gives nobody their tools, and leaves nothing running.
 func (m *Manager) Try(ctx context.Context, name string, settings config.MCPServer) Status {
 	settings.KeepRunning = false
-	s := newServer(m, serverKey{name: name}, settings, prefixesFor([]string{name})[name])
+	s := newServer(m, serverKey{name: name}, settings, prefixOf(name))
 	s.onTrial = true
 	close(s.loaded)
 	defer s.disconnect()

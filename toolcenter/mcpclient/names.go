@@ -52,6 +52,9 @@ func prefixesFor(servers []string) map[string]string {
 	return prefixes
 }
 
+// prefixOf is a server's prefix where it has no rival.
+func prefixOf(server string) string { return prefixesFor([]string{server})[server] }
+
 // toolNames maps a server's own names to valid ones that do not collide,
 // whatever order the server lists them in.
 func toolNames(prefix string, originals []string) map[string]string {

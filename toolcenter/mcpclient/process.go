@@ -3,7 +3,6 @@ package mcpclient
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,7 +15,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -65,8 +63,7 @@ func (c *connection) launch(revision string) error {
 		_ = toServer.Close()
 		process.Stop(exitGrace)
 	}
-	messages := &messageReader{Closer: fromServer, lines: bufio.NewScanner(fromServer), noise: &c.stderr}
-	messages.lines.Buffer(nil, maxMessageBytes)
+	messages := rewriting(fromServer, bufio.ScanLines, messageFilter(&c.stderr))
 	// Closing a session waits for its calls, so the process must go first.
 	unhook := context.AfterFunc(c.ctx, stop)
 	err = c.start(&mcp.IOTransport{Reader: messages, Writer: toServer, MaxLineLength: maxMessageBytes}, revision)
@@ -213,37 +210,22 @@ func (c *connection) environment() (env []string, err error) {
 	return env, nil
 }
 
-// A messageReader passes on only the lines that are JSON-RPC. Servers print
+// messageFilter passes on only the lines that are JSON-RPC. Servers print
 // banners and logs on stdout, and one such line would end the session.
-type messageReader struct {
-	io.Closer
-	lines *bufio.Scanner
-	noise io.Writer
-	rest  []byte
-	ended atomic.Bool
+func messageFilter(noise io.Writer) func(line []byte) []byte {
+	return func(line []byte) (message []byte) {
+		if start := bytes.IndexByte(line, '{'); start >= 0 && isMessage(line[start:]) {
+			message = append(shield(bytes.Clone(bytes.TrimSpace(line[start:]))), '\n')
+			line = line[:start]
+		}
+		if len(bytes.TrimSpace(line)) > 0 {
+			fmt.Fprintf(noise, "%s\n", line)
+		}
+		return message
+	}
 }
 
 func isMessage(data []byte) bool {
 	_, err := jsonrpc.DecodeMessage(data)
 	return err == nil && json.Valid(data) // the decoder lets text follow
-}
-
-func (r *messageReader) Read(p []byte) (int, error) {
-	for len(r.rest) == 0 {
-		if !r.lines.Scan() {
-			r.ended.Store(r.lines.Err() == nil)
-			return 0, cmp.Or(r.lines.Err(), io.EOF)
-		}
-		line := r.lines.Bytes()
-		if start := bytes.IndexByte(line, '{'); start >= 0 && isMessage(line[start:]) {
-			r.rest = append(shield(bytes.Clone(bytes.TrimSpace(line[start:]))), '\n')
-			line = line[:start]
-		}
-		if len(bytes.TrimSpace(line)) > 0 {
-			fmt.Fprintf(r.noise, "%s\n", line)
-		}
-	}
-	n := copy(p, r.rest)
-	r.rest = r.rest[n:]
-	return n, nil
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"mime"
 	"net/http"
+	"sync/atomic"
 )
 
 // The SDK decodes the numbers of structured content as float64, which rounds
@@ -48,38 +49,42 @@ func unshield(content any) json.RawMessage {
 
 // shieldBody shields the messages of a response as they are read.
 func shieldBody(resp *http.Response) *http.Response {
-	body := &shieldedBody{Closer: resp.Body, pieces: bufio.NewScanner(resp.Body)}
-	body.pieces.Buffer(nil, maxMessageBytes)
 	switch kind, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type")); kind {
 	case "application/json":
-		body.pieces.Split(scanAll)
-		body.rewrite = shield
+		resp.Body = rewriting(resp.Body, scanAll, shield)
 	case "text/event-stream":
-		body.pieces.Split(scanEvents)
-		body.rewrite = shieldEvent
-	default:
-		return resp
+		resp.Body = rewriting(resp.Body, scanEvents, shieldEvent)
 	}
-	resp.Body = body
 	return resp
 }
 
-type shieldedBody struct {
+// A rewriter reads a stream piece by piece, and gives what rewrite makes of each.
+type rewriter struct {
 	io.Closer
 	pieces  *bufio.Scanner
 	rewrite func([]byte) []byte
 	rest    []byte
+	// ended means that the stream was read to its end.
+	ended atomic.Bool
 }
 
-func (b *shieldedBody) Read(p []byte) (int, error) {
-	for len(b.rest) == 0 {
-		if !b.pieces.Scan() {
-			return 0, cmp.Or(b.pieces.Err(), io.EOF)
+func rewriting(stream io.ReadCloser, split bufio.SplitFunc, rewrite func([]byte) []byte) *rewriter {
+	pieces := bufio.NewScanner(stream)
+	pieces.Buffer(nil, maxMessageBytes)
+	pieces.Split(split)
+	return &rewriter{Closer: stream, pieces: pieces, rewrite: rewrite}
+}
+
+func (r *rewriter) Read(p []byte) (int, error) {
+	for len(r.rest) == 0 {
+		if !r.pieces.Scan() {
+			r.ended.Store(r.pieces.Err() == nil)
+			return 0, cmp.Or(r.pieces.Err(), io.EOF)
 		}
-		b.rest = b.rewrite(b.pieces.Bytes())
+		r.rest = r.rewrite(r.pieces.Bytes())
 	}
-	n := copy(p, b.rest)
-	b.rest = b.rest[n:]
+	n := copy(p, r.rest)
+	r.rest = r.rest[n:]
 	return n, nil
 }
 

@@ -66,13 +66,14 @@ func (s *server) status() Status {
 		status.Error = s.redact(s.lastError.Error())
 	}
 	for _, c := range s.connections {
+		if c.ctx.Err() != nil {
+			continue
+		}
 		select {
-		case <-c.ctx.Done():
+		case <-c.ready:
+			status.State = "connected"
 		default:
 			status.State = "starting"
-			if c.isReady() {
-				status.State = "connected"
-			}
 		}
 	}
 	return status

@@ -53,7 +53,7 @@ func fileBlocks(limit int64, held workspace.Tally) int64 {
 }
 
 // overflow returns the error with which bound ended a command, if it did.
-func (Options) overflow(ctx context.Context) error {
+func overflow(ctx context.Context) error {
 	if cause := context.Cause(ctx); errors.Is(cause, workspace.ErrFull) {
 		return fmt.Errorf("the command was ended, because %w", cause)
 	}

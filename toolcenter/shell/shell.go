@@ -66,7 +66,7 @@ func (o Options) run(ctx context.Context, call toolcenter.Call, in input) (toolc
 	}
 	defer cleanUp()
 	if err := process.Wait(ctx); err != nil {
-		return toolcenter.Result{Text: output.String()}, cmp.Or(o.overflow(ctx), err)
+		return toolcenter.Result{Text: output.String()}, cmp.Or(overflow(ctx), err)
 	}
 	fmt.Fprint(output, o.noteIfFull(call.Caller.Conversation))
 	if code := process.ExitCode(); code != 0 {

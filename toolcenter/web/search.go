@@ -93,11 +93,10 @@ func (o SearchOptions) search(ctx context.Context, client *http.Client, query st
 	clean := func(s string, n int) string {
 		return text.Line(html.UnescapeString(highlight.ReplaceAllString(s, "")), n)
 	}
+	hits := append(reply.Results, reply.Web.Results...)
 	var lines []string
-	for i, h := range append(reply.Results, reply.Web.Results...) {
-		if i < maxHits {
-			lines = append(lines, fmt.Sprintf("%d. %s\n%s\n%s", i+1, clean(h.Title, 200), h.URL, clean(h.Content+h.Description, 600)))
-		}
+	for i, h := range hits[:min(len(hits), maxHits)] {
+		lines = append(lines, fmt.Sprintf("%d. %s\n%s\n%s", i+1, clean(h.Title, 200), h.URL, clean(h.Content+h.Description, 600)))
 	}
 	return toolcenter.Result{Text: cmp.Or(strings.Join(lines, "\n\n"), "Nothing was found.")}, nil
 }
