@@ -84,11 +84,16 @@ func post(ctx context.Context, c *config.Embeddings, texts []string) (_ []Vector
 	if resp.StatusCode != http.StatusOK {
 		return nil, 0, statusError{resp.StatusCode, text.Line(string(body), 400)}
 	}
+	return readReply(body, len(texts))
+}
+
+// readReply puts the vectors in the order of the texts.
+func readReply(body []byte, texts int) (_ []Vector, tokens int, err error) {
 	var r reply
-	if json.Unmarshal(body, &r) != nil || len(r.Data) != len(texts) {
+	if json.Unmarshal(body, &r) != nil || len(r.Data) != texts {
 		return nil, 0, errGarbled
 	}
-	vectors := make([]Vector, len(texts))
+	vectors := make([]Vector, texts)
 	for i, item := range r.Data {
 		if item.Index != nil {
 			i = *item.Index

@@ -145,7 +145,7 @@ func (p *Poster) userOfChat(ctx context.Context, t target, bot string) (string, 
 		return "", err
 	}
 	for _, k := range identities {
-		if user := userOf(k.Identity); people.Identity(bot, user) == k.Identity {
+		if user, ok := people.UserAt(bot, k.Identity); ok {
 			return user, nil
 		}
 	}
@@ -204,5 +204,3 @@ func (p *Poster) speaker(ctx context.Context, at place, as string) (toolcenter.C
 }
 
 func accountOf(bot string) string { return bot[strings.IndexByte(bot, ':')+1:] }
-
-func userOf(identity string) string { return identity[strings.LastIndexByte(identity, ':')+1:] }

@@ -117,9 +117,11 @@ func (h *Host) Resolve(ctx context.Context, c toolcenter.Caller) (toolcenter.Cal
 
 // InChat asks the platform whether a schedule's maker is still in its group.
 func (h *Host) InChat(ctx context.Context, c toolcenter.Caller) (bool, error) {
-	if rules, on := maps.Collect(h.Config.Load().Connectors.Bots)[c.Bot]; !on {
+	rules, on := maps.Collect(h.Config.Load().Connectors.Bots)[c.Bot]
+	if !on {
 		return true, nil // Enqueue refuses the run, and says why
-	} else if rules.Problem != "" {
+	}
+	if rules.Problem != "" {
 		return false, fmt.Errorf("%w: %s", schedule.ErrRefused, rules.Problem)
 	}
 	present, err := h.Hub.InChat(ctx, c)

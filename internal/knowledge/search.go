@@ -102,7 +102,11 @@ func (l *Library) gather(ctx context.Context, terms, places []string) (scores ma
 	if len(common) > 0 && len(present) > 1 {
 		slices.SortStableFunc(present, func(a, b string) int { return cmp.Compare(weights[b], weights[a]) })
 		together := present[:min(len(present), 6)]
-		for len(together) > 1 && credit(candidates, float64(len(together)), together...) == 0 {
+		for len(together) > 1 {
+			found := credit(candidates, float64(len(together)), together...)
+			if found > 0 {
+				break
+			}
 			together = together[:len(together)/2]
 		}
 	}

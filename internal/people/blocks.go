@@ -29,18 +29,18 @@ func (p *People) Revoke(ctx context.Context, ref string) (r Revoked, err error) 
 		return r, err
 	}
 	defer unlock()
-	p.mu.Lock()
-	connectors := p.config
-	p.mu.Unlock()
+	connectors := p.connectors()
 	found, err := p.Find(ctx, ref)
 	name := config.PersonName(ref)
 	if bot := botFor(connectors, name); errors.Is(err, errUnknown) && bot != "" && strings.Contains(ref, ":") {
 		// A listed group or a tenant admits people who have yet to write.
-		found, err, r.Unseen = []store.Identity{{Identity: Identity(bot, userOf(name)), Bot: bot}}, nil, true
+		found, err = []store.Identity{{Identity: Identity(bot, userOf(name)), Bot: bot}}, nil
+		r.Unseen = true
 	}
 	if account := signOnNamed(name); errors.Is(err, errUnknown) && account != "" && connectors.OIDC.Issuer != "" {
 		// So does a domain or a group, with people who have yet to sign on.
-		found, err, r.Unseen = []store.Identity{{Identity: account}}, nil, true
+		found, err = []store.Identity{{Identity: account}}, nil
+		r.Unseen = true
 	}
 	if err != nil {
 		return r, err
@@ -83,7 +83,7 @@ func signOnNamed(name string) string {
 
 func isNamed(c config.Connectors, identity string) bool {
 	for bot, rules := range c.Rules {
-		if user := userOf(identity); Identity(bot, user) == identity && slices.Contains(slices.Concat(rules.Owners, rules.AllowFrom), user) {
+		if user, ok := UserAt(bot, identity); ok && slices.Contains(slices.Concat(rules.Owners, rules.AllowFrom), user) {
 			return true
 		}
 	}

@@ -33,7 +33,7 @@ func noJoin(err error) error {
 func JoinName(s store.SignOn) string { return cmp.Or(s.Email, s.Account) }
 
 // TakesJoins reports whether anybody can have a code.
-func (p *People) TakesJoins() bool { return p.signOnSettings().InConsole() }
+func (p *People) TakesJoins() bool { return p.connectors().OIDC.InConsole() }
 
 // OfferJoin gives a signed-in account a new code.
 func (p *People) OfferJoin(ctx context.Context, account string) error {

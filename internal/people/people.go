@@ -99,6 +99,13 @@ func (p *People) Configure(c config.Connectors) {
 	p.named = named
 }
 
+// connectors returns the rules of admission that are in force.
+func (p *People) connectors() config.Connectors {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.config
+}
+
 // Identity names a user of a bot. It names the bot too, unless the platform's
 // users are the same to every bot.
 func Identity(bot, user string) string {
@@ -289,6 +296,12 @@ func SettingsIn(c toolcenter.Caller, rules config.Chat) config.ChatOverride {
 // userOf is the platform's id within an identity.
 func userOf(identity string) string { return identity[strings.LastIndexByte(identity, ':')+1:] }
 
+// UserAt returns the user that an identity is at a bot, and whether it can write to that bot at all.
+func UserAt(bot, identity string) (user string, ok bool) {
+	user = userOf(identity)
+	return user, Identity(bot, user) == identity
+}
+
 // shortIdentity leaves out the bot that an identity may name.
 func shortIdentity(identity string) string {
 	if channel, _, ok := strings.Cut(identity, ":"); ok && !IsSignOn(identity) {
@@ -303,7 +316,7 @@ func (p *People) Owners(ctx context.Context) ([]toolcenter.Caller, error) {
 	if err != nil {
 		return nil, err
 	}
-	if settings := p.signOnSettings(); len(settings.Owners) > 0 {
+	if settings := p.connectors().OIDC; len(settings.Owners) > 0 {
 		joined, err := p.store.IdentitiesSignedOn(ctx)
 		if err != nil {
 			return nil, err
@@ -317,7 +330,7 @@ func (p *People) Owners(ctx context.Context) ([]toolcenter.Caller, error) {
 	for _, bot := range slices.Sorted(maps.Keys(bots)) {
 		users := slices.Clone(bots[bot].Owners)
 		for _, known := range paired {
-			if user := userOf(known.Identity); Identity(bot, user) == known.Identity {
+			if user, ok := UserAt(bot, known.Identity); ok {
 				users = append(users, user)
 			}
 		}

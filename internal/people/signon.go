@@ -27,12 +27,6 @@ func IsSignOn(identity string) bool { return strings.HasPrefix(identity, signOnP
 // Issuer returns the client of whichever issuer is configured.
 func (p *People) Issuer() *issuer.Client { return &p.issuer }
 
-func (p *People) signOnSettings() config.OIDC {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.config.OIDC
-}
-
 // signOnRole is the role that the settings give to what the issuer last said of someone.
 func signOnRole(settings config.OIDC, s store.SignOn) toolcenter.Role {
 	if s.Account == "" || !issuer.Same(s.Issuer, settings.Issuer) {
@@ -135,7 +129,7 @@ func (p *People) keepSignOn(ctx context.Context, s store.SignOn, name string) er
 	before := known.SignOn
 	isNew := before.Account != s.Account
 	switch {
-	case isNew && signOnRole(p.signOnSettings(), s) == "":
+	case isNew && signOnRole(p.connectors().OIDC, s) == "":
 		return ErrNotAdmitted
 	case !isNew && !issuer.Same(before.Issuer, s.Issuer) && (s.Email == "" || s.Email != before.Email):
 		return fmt.Errorf("%w: %s is someone else, who signed in at %s", ErrNotAdmitted, s.Account, before.Issuer)
@@ -196,7 +190,7 @@ func (e BadAccessToken) Unwrap() []error { return []error{ErrBadToken, e.Cause} 
 
 // Authenticate returns the caller that a token of either kind stands for.
 func (b Bearers) Authenticate(ctx context.Context, secret string) (toolcenter.Caller, error) {
-	settings := b.signOnSettings()
+	settings := b.connectors().OIDC
 	if !settings.TakesTokens() || strings.Count(secret, ".") != 2 {
 		return b.People.Authenticate(ctx, secret)
 	}
@@ -234,7 +228,7 @@ func (p *People) withClaims(ctx context.Context, claims issuer.Claims) (toolcent
 			return toolcenter.Caller{}, err
 		}
 	}
-	if claims.Describes() && signOnRole(p.signOnSettings(), s) == "" {
+	if claims.Describes() && signOnRole(p.connectors().OIDC, s) == "" {
 		return toolcenter.Caller{}, ErrNotAdmitted
 	}
 	return p.signedOn(ctx, s.Account)

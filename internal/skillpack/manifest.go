@@ -96,8 +96,11 @@ func Parse(content, folder string) (m Manifest, err error) {
 	}
 	var h header
 	top := strings.ReplaceAll(found[1], "\u00a0", " ") // as copied from a web page
-	if err := yaml.Unmarshal([]byte(top), &h); err != nil && yaml.Unmarshal([]byte(bareText().ReplaceAllString(top, "$1 >-\n  $2")), &h) != nil {
-		return m, fmt.Errorf("the top of %s is not valid YAML: %w", ManifestName, err)
+	if invalid := yaml.Unmarshal([]byte(top), &h); invalid != nil {
+		quoted := bareText().ReplaceAllString(top, "$1 >-\n  $2")
+		if err := yaml.Unmarshal([]byte(quoted), &h); err != nil {
+			return m, fmt.Errorf("the top of %s is not valid YAML: %w", ManifestName, invalid)
+		}
 	}
 	m.Body = strings.TrimSpace(content[len(found[0]):])
 	opening, _, _ := strings.Cut(m.Body, "\n\n")
