@@ -1,5 +1,5 @@
-// Package mcpask lets other agents converse with the assistant over MCP. It
-// exports the conversation, and never the tools.
+// Package mcpask lets other agents converse with the assistant over MCP. It exports the conversation, and
+// never the tools. It serves the listener that it is given, and touches only what its [Options] hold.
 package mcpask
 
 import (

@@ -1,5 +1,5 @@
-// Package mcpserver exports the ToolCenter over MCP: each token sees and calls
-// what its person may, through the same path as any turn.
+// Package mcpserver exports the ToolCenter over MCP: each token sees and calls what its person may, through
+// the same path as any turn. It serves the listener that it is given, and stores nothing.
 package mcpserver
 
 import (

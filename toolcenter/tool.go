@@ -1,6 +1,6 @@
-// Package toolcenter is the registry of tools and the one path by which any of
-// them is called: visibility, validation, policy, approval, timeout, size cap
-// and audit.
+// Package toolcenter is the registry of tools and the one path by which any of them is called: visibility,
+// validation, policy, approval, timeout, size cap and audit. It does no I/O but through its tools and its
+// [Options].
 package toolcenter
 
 import (

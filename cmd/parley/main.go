@@ -1,5 +1,7 @@
-// Parley puts an AI assistant in Telegram, Feishu, Slack and Discord, gives it tools over MCP,
-// and lets other agents talk to it.
+// Parley puts an AI assistant in Telegram, Feishu, Slack and Discord, gives it tools over MCP, and lets
+// other agents talk to it. This package is the command line. It touches the terminal and the files and
+// sources that a command names, and leaves the data directory's state to internal/app and the control
+// socket.
 package main
 
 import (

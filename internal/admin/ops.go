@@ -1,5 +1,6 @@
-// Package admin is what operators do, for the CLI and the console alike. Each
-// kind of work is a small type whose fields are all that it uses.
+// Package admin is what operators do, for the CLI and the console alike. Each kind of work is a small type
+// whose fields are the parts that it uses. It also works on the data directory's files, and reaches the
+// network to check ports, models and the issuer.
 package admin
 
 import (

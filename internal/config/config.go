@@ -1,4 +1,5 @@
-// Package config reads, watches and edits the operator's four config files.
+// Package config reads, watches and edits the operator's four config files. It touches only files and the
+// environment that it is given: no store, and no network.
 package config
 
 import (

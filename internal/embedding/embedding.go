@@ -1,6 +1,6 @@
-// Package embedding gives notes and passages their vectors, from an
-// OpenAI-compatible service, and compares queries with them. Nothing waits long
-// for that service or fails with it.
+// Package embedding gives notes and passages their vectors, from an OpenAI-compatible service, and compares
+// queries with them. Nothing waits long for that service or fails with it. It touches only the store, and
+// that service through outbound.
 package embedding
 
 import (

@@ -1,6 +1,6 @@
-// Package grants keeps what lets a tool act as a person: their encrypted OAuth
-// grants, the consents that they are being asked for, and the requests that go
-// on once they agree. What is particular to one provider is in a [Flow].
+// Package grants keeps what lets a tool act as a person: their encrypted OAuth grants, the consents that
+// they are being asked for, and the requests that go on once they agree. It touches only the store: a
+// [Flow] speaks to the provider, and a [Host] to people.
 package grants
 
 import (

@@ -1,5 +1,5 @@
-// Package health describes work that is not getting done, in one form for
-// the status, the doctor, the console and the metrics.
+// Package health describes work that is not getting done, in one form for the status, the doctor, the
+// console and the metrics. It does no I/O.
 package health
 
 import (

@@ -1,6 +1,7 @@
-// Package hooks lets scripts and other services reach a chat, by `parley send`
-// and by POST /hooks/NAME. What they send is data: it runs no command, answers
-// no question, and is marked as theirs in the conversation's history.
+// Package hooks lets scripts and other services reach a chat, by `parley send` and by POST /hooks/NAME.
+// What they send is data: it runs no command, answers no question, and is marked as theirs in the
+// conversation's history. It touches the store and the workspaces, and reaches chats only through the agent
+// and the hub.
 package hooks
 
 import (

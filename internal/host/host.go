@@ -1,5 +1,5 @@
-// Package host joins the assistant's tools to what lies above them: it lets them
-// reach a chat, the owners or a new turn, and gives them their chat commands.
+// Package host joins the assistant's tools to what lies above them: it lets them reach a chat, the owners
+// or a new turn, and gives them their chat commands. Its only I/O is through the parts in a [Host].
 package host
 
 import (

@@ -1,5 +1,6 @@
-// Package knowledge is the team's handbook: a folder of documents, kept in an
-// index of passages, and the tool that searches it.
+// Package knowledge is the team's handbook: a folder of documents, kept in an index of passages, and the
+// tool that searches it. It creates and reads the folder, writes only to the store, and gets vectors from
+// package embedding.
 package knowledge
 
 import (

@@ -1,5 +1,6 @@
-// Package people knows who people are, and is the one place that decides which
-// role they hold: from config, from pairing, a token or a sign-on, unless they are blocked.
+// Package people knows who people are, and is the one place that decides which role they hold: from config,
+// from pairing, a token or a sign-on, unless they are blocked. It touches only the store, and the network
+// through package issuer.
 package people
 
 import (

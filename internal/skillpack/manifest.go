@@ -1,5 +1,6 @@
-// Package skillpack reads skills as people publish them: a SKILL.md, and the
-// folder, archive or repository around it.
+// Package skillpack reads skills as people publish them: a SKILL.md, and the folder, archive or repository
+// around it. It fetches through outbound or git, runs nothing of a skill, and writes only to a temporary
+// folder and where it is told to install.
 package skillpack
 
 import (

@@ -1,4 +1,5 @@
-// Package spending keeps what is paid for, by people, tokens and the whole server, within its caps.
+// Package spending keeps what is paid for, by people, tokens and the whole server, within its caps. It
+// touches only the store, and warns through the functions of a [Meter].
 package spending
 
 import (

@@ -1,6 +1,6 @@
-// Package feishu has the tools that work in a Feishu workspace. Each acts as
-// the person who asked, with that person's own grant, and never as the app or
-// as anyone else.
+// Package feishu has the tools that work in a Feishu workspace. Each acts as the person who asked, with
+// that person's own grant, and never as the app or as anyone else. It touches Feishu through the app's
+// client, the grants in the store, and the caller's workspace.
 package feishu
 
 import (

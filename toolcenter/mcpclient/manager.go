@@ -1,5 +1,7 @@
-// Package mcpclient gives the ToolCenter the tools of MCP servers. A server's
-// catalog is stored, so nothing is started or dialled until a tool is called.
+// Package mcpclient gives the ToolCenter the tools of MCP servers. A server's catalog is stored, so once
+// that is known, only a server that is to keep running is started or dialled before a tool is called. It
+// touches the store, runs processes and containers, and dials through outbound, or netguard for a
+// conversation's server.
 package mcpclient
 
 import (

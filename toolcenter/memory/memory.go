@@ -1,5 +1,6 @@
-// Package memory keeps notes that outlast a conversation's history. A person's
-// notes serve only their private conversations, and each group has its own.
+// Package memory keeps notes that outlast a conversation's history. A person's notes serve only their
+// private conversations, and each group has its own. It touches only the store, and gets vectors from
+// package embedding.
 package memory
 
 import (

@@ -1,5 +1,6 @@
-// Package schedule runs reminders and prompts at set times. Each occurrence
-// enters the inbox under a key of its own, so it runs once whatever restarts.
+// Package schedule runs reminders and prompts at set times. Each occurrence enters the inbox under a key of
+// its own, so it runs once whatever restarts. It touches only the store, and reaches the rest through a
+// [Host] and a [Roster].
 package schedule
 
 import (

@@ -1,4 +1,5 @@
-// Package shell is the tool that runs commands in a conversation's workspace.
+// Package shell is the tool that runs commands in a conversation's workspace. It starts them only through
+// package sandbox.
 package shell
 
 import (

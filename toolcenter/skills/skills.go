@@ -1,6 +1,6 @@
-// Package skills offers folders in the Agent Skills format to the model. Only
-// their names and descriptions are in the prompt until one is used, and no tool
-// can change them.
+// Package skills offers folders in the Agent Skills format to the model. Only their names and descriptions
+// are in the prompt until one is used, and no tool can change them. It creates and reads the skills folder,
+// and runs nothing itself.
 package skills
 
 import (

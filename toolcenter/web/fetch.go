@@ -1,4 +1,5 @@
-// Package web has the tools that read and search the web.
+// Package web has the tools that read and search the web. It touches only the network: a model's addresses
+// through netguard, and the operator's search service through outbound.
 package web
 
 import (

@@ -1,6 +1,5 @@
-// Package workspace gives each conversation a folder, and the tools that work
-// in it. Every access goes through an [os.Root], so no path, symlink or race
-// leads out.
+// Package workspace gives each conversation a folder, and the tools that work in it. It touches only those
+// folders, and every path within one goes through an [os.Root], so no path, symlink or race leads out.
 package workspace
 
 import (

@@ -1,4 +1,5 @@
-// Package backup writes a data directory to a .tar.gz archive, and reads it back.
+// Package backup writes a data directory to a .tar.gz archive, and reads it back. It touches only files and
+// session logs, and opens no database.
 package backup
 
 import (

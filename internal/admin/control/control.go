@@ -1,5 +1,5 @@
-// Package control is the private socket by which commands reach the one
-// process that holds a data directory.
+// Package control is the private socket by which commands reach the one process that holds a data
+// directory. It touches only that socket, and knows no operation.
 package control
 
 import (

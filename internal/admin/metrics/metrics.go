@@ -1,4 +1,5 @@
-// Package metrics counts what Parley does, for Prometheus. No label names a person.
+// Package metrics counts what Parley does, for Prometheus. No label names a person. It reads only its
+// [Sources] and the process's own figures.
 package metrics
 
 import (

@@ -1,5 +1,5 @@
-// Package policy reads the operator's rules for tools: what each pattern
-// means, and which rules can match nothing.
+// Package policy reads the operator's rules for tools: what each pattern means, and which rules can match
+// nothing. It reads the config, the tools and the people, and changes none.
 package policy
 
 import (

@@ -1,5 +1,5 @@
-// Package issuer speaks OpenID Connect with the company's provider. It finds
-// out who someone is, and leaves what they may do to package people.
+// Package issuer speaks OpenID Connect with the company's provider. It finds out who someone is, and leaves
+// what they may do to package people. It touches only the network, through outbound.
 package issuer
 
 import (
