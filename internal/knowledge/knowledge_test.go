@@ -63,6 +63,16 @@ func TestSplit(t *testing.T) {
 	}
 }
 
+func TestSplitLosesNoWords(t *testing.T) {
+	long := strings.Repeat("A long paragraph. ", 20) + "Wanted"
+	for _, file := range []string{long + "\n---\nMore.", "# " + long, "# Wanted\n\u3000\n# Next\nMore.", "# Wanted\n## \u3000\n# Next\nMore."} {
+		got := split("a.md", file)
+		if !slices.ContainsFunc(got, func(p store.Passage) bool { return strings.Contains(p.Heading+p.Text, "Wanted") }) {
+			t.Errorf("%q gives %+v", file, got)
+		}
+	}
+}
+
 func TestTheBestPassageIsFoundAmongCommonWords(t *testing.T) {
 	l := indexed(t, map[string]string{
 		"a.md": strings.Repeat("# One\nannual report\n# Two\nleave the room\n", 2*perTerm),

@@ -9,7 +9,7 @@ import (
 	"github.com/parley/parley/internal/store"
 )
 
-const passageBytes = 1200
+const passageBytes, headingBytes = 1200, 200
 
 var (
 	hashHeading = text.Pattern(`^ {0,3}(#{1,6})[ \t]+(.*?)(?:\s+#+)?$`)
@@ -59,14 +59,18 @@ func split(name, document string) []store.Passage {
 }
 
 func (s *splitter) startSection(level int, title string) {
-	if s.bare >= level { // no passage would carry that heading
+	heading := text.Line(title, headingBytes)
+	if s.bare >= level || s.bare > 0 && heading == "" { // no passage would carry that heading
 		s.add(s.headings[s.bare-1], false)
 	}
 	s.header = ""
 	s.flush()
 	clear(s.headings[level-1:])
-	s.headings[level-1] = text.Line(title, 200)
+	s.headings[level-1] = heading
 	s.bare = level
+	if len(title) > headingBytes { // such as a paragraph above a rule
+		s.add(title, false)
+	}
 }
 
 func (s *splitter) add(line string, isRow bool) {
@@ -83,7 +87,7 @@ func (s *splitter) add(line string, isRow bool) {
 	if isRow && s.header == "" {
 		s.header = text.Clip(line, passageBytes/3)
 	}
-	if line != "" {
+	if strings.TrimSpace(line) != "" {
 		s.bare = 0
 	}
 	for len(line) > passageBytes {
