@@ -63,3 +63,28 @@ func FuzzConfig(f *testing.F) {
 		same("after an edit", doc.root.Pack())
 	})
 }
+
+// What is typed into a form is what is in force and what is shown again, and a value survives a shell's quotes.
+func FuzzTypedValues(f *testing.F) {
+	f.Add("a $${B} ${PORT:-1} $$ ${")
+	f.Add("export A='x y' # remark\nB: \"c\"\nD=e #f")
+	f.Add(`KEY=1 npx -y "a b" c\ d`)
+	f.Fuzz(func(t *testing.T, typed string) {
+		stored := AsStored(typed)
+		inForce := (&decoder{env: testEnv}).expand(stored)
+		if inForce != typed || AsTyped(stored) != typed || len(References(stored)) > 0 {
+			t.Fatalf("it is stored as %q, and in force as %q", stored, inForce)
+		}
+		if words, _, err := SplitCommand(typed); err == nil && (len(words) == 0 || assignment.MatchString(words[0])) {
+			t.Fatalf("the command is %q", words)
+		}
+		values, _ := ReadVariables(typed, "=:") // it may be refused
+		for name, value := range values {
+			line := "NAME='" + strings.ReplaceAll(value, "'", `'\''`) + "'"
+			again, err := ReadVariables(line, "=")
+			if name == "" || strings.ContainsAny(name, " \t\n=:") || again["NAME"] != value {
+				t.Fatalf("%q is %q, and when quoted %q (%v)", name, value, again, err)
+			}
+		}
+	})
+}
