@@ -1,5 +1,6 @@
-// Package admin is what operators do, for the CLI and the console alike. Each
-// kind of work is a small type whose fields are all that it uses.
+// Package admin is what operators do, for the CLI and the console alike. Each kind of work is a small type
+// whose fields are the parts that it uses. It also works on the data directory's files, and reaches the
+// network to check ports, models and the issuer.
 package admin
 
 import (
@@ -16,9 +17,10 @@ import (
 
 // What commands can ask of the process that holds the data directory.
 const (
-	GetStatus  control.Op[control.None, Status]    = "status"
-	Ask        control.Op[AskRequest, agent.Event] = "ask"
-	ShowPrompt control.Op[PromptRequest, string]   = "prompt"
+	GetStatus  control.Op[control.None, Status]       = "status"
+	Ask        control.Op[AskRequest, agent.Event]    = "ask"
+	ShowPrompt control.Op[PromptRequest, string]      = "prompt"
+	Send       control.Op[hooks.Post, hooks.Progress] = "send"
 
 	CreateToken control.Op[TokenRequest, NewToken]      = "token/create"
 	ListTokens  control.Op[control.None, []store.Token] = "token/list"

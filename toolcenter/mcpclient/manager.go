@@ -1,5 +1,7 @@
-// Package mcpclient gives the ToolCenter the tools of MCP servers. A server's
-// catalog is stored, so nothing is started or dialled until a tool is called.
+// Package mcpclient gives the ToolCenter the tools of MCP servers. A server's catalog is stored, so once
+// that is known, only a server that is to keep running is started or dialled before a tool is called. It
+// touches the store, runs processes and containers, and dials through outbound, or netguard for a
+// conversation's server.
 package mcpclient
 
 import (
@@ -248,7 +250,7 @@ func (m *Manager) Test(ctx context.Context, name string) (Status, error) {
 // Try is [Manager.Test] for settings that are not saved. It gives nobody their tools, and leaves nothing running.
 func (m *Manager) Try(ctx context.Context, name string, settings config.MCPServer) Status {
 	settings.KeepRunning = false
-	s := newServer(m, serverKey{name: name}, settings, prefixesFor([]string{name})[name])
+	s := newServer(m, serverKey{name: name}, settings, prefixOf(name))
 	s.onTrial = true
 	close(s.loaded)
 	defer s.disconnect()

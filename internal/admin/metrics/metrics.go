@@ -1,4 +1,5 @@
-// Package metrics counts what Parley does, for Prometheus. No label names a person.
+// Package metrics counts what Parley does, for Prometheus. No label names a person. It reads only its
+// [Sources] and the process's own figures.
 package metrics
 
 import (
@@ -140,7 +141,8 @@ func (m *Metrics) writeGauges(w io.Writer) {
 		if c.State == connectors.Elsewhere {
 			continue
 		}
-		if up := gauges.GetOrCreateGauge(series("parley_connector_up", label("connector", c.Name)), nil); c.State == connectors.Running {
+		up := gauges.GetOrCreateGauge(series("parley_connector_up", label("connector", c.Name)), nil)
+		if c.State == connectors.Running {
 			up.Set(1)
 		}
 	}

@@ -6,7 +6,33 @@ import (
 	"fmt"
 
 	"github.com/parley/parley/internal/admin/control"
+	"github.com/parley/parley/internal/config"
+	"github.com/parley/parley/internal/people"
 )
+
+// ConsoleLink asks for a one-time sign-in link.
+const ConsoleLink control.Op[control.None, string] = "console"
+
+// SignIn lets the operator into the console and the MCP ports.
+type SignIn struct {
+	Config  *config.Live
+	Serving func() bool
+	NewLink func() string
+	People  *people.People
+	// Stopped is closed when the server stops.
+	Stopped <-chan struct{}
+}
+
+// Link returns an address that signs the operator in once.
+func (s SignIn) Link() (string, error) {
+	if !s.Serving() {
+		return "", errors.New("the server is not running; start it with `parley`, which prints a link")
+	}
+	if !s.Config.Load().Connectors.Web.On() {
+		return "", errors.New(`the console is off; switch "web" on in connectors.json`)
+	}
+	return s.NewLink(), nil
+}
 
 // Bridge sends the way to one of the MCP ports, and then lasts for as long as that holds.
 const Bridge control.Op[BridgeRequest, Way] = "mcp/bridge"
