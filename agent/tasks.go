@@ -43,12 +43,12 @@ func (a *Agent) tasks(ctx context.Context, c toolcenter.Caller, args string) (st
 	}
 	list := strings.Join(lines, "\n")
 	switch {
-	case stops && list == "":
+	case stops && list == "" && fields[1] != "all":
 		return "", refusal(c, words.NoSuchTask, text.Code(fields[1]))
-	case stops:
-		return words.TasksStopped.In(c.Language, list), nil
 	case list == "":
 		return words.NoTasks.In(c.Language), nil
+	case stops:
+		return words.TasksStopped.In(c.Language, list), nil
 	}
 	return config.Hint(c.Bot, words.TasksRunning).In(c.Language, list), nil
 }

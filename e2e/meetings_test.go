@@ -96,3 +96,11 @@ func TestDoctorFindsAPersonalServerThatIsNotInstalled(t *testing.T) {
 	report, _, _ := w.try("", "doctor")
 	w.contains(report, `"no-such-server" is not installed`)
 }
+
+func TestForgetErasesAStrangersRequest(t *testing.T) {
+	w := newWorld(t)
+	w.start().telegramChat(tgStranger).ask("let me in")
+	w.contains(w.run("pair", "list"), "telegram:99")
+	w.run("forget", "telegram:99")
+	w.lacks(w.run("pair", "list"), "telegram:99")
+}

@@ -130,11 +130,12 @@ func (e Eraser) forget(ctx context.Context, ref string) (f Forgotten, err error)
 	return f, err
 }
 
-// forgetStranger erases the group lines of someone who is no known person, for the reason given.
+// forgetStranger erases the request to be let in, and the group lines, of someone who is no known person, for the reason given.
 func (e Eraser) forgetStranger(ctx context.Context, ref string, unknown error) (f Forgotten, err error) {
 	identity := config.PersonName(ref)
 	f.GroupLines, err = e.Store.EraseGroupLinesOf(ctx, identity)
-	if err != nil || f.GroupLines == 0 {
+	hadAsked := e.Store.ErasePairing(ctx, identity) == nil // a request lapses in an hour anyway
+	if err != nil || f.GroupLines == 0 && !hadAsked {
 		return f, errors.Join(unknown, err, errors.New("nothing was erased"))
 	}
 	f.Person = identity

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/parley/parley/internal/admin"
-	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/proc/child"
 	"github.com/parley/parley/internal/proc/container"
 	"github.com/parley/parley/internal/proc/sandbox"

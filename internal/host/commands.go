@@ -62,7 +62,11 @@ func (h *Host) timezone(ctx context.Context, c toolcenter.Caller, name string) (
 		}
 	}
 	now := time.Now().In(h.Zone(ctx, c.Person))
-	return config.Hint(c.Bot, words.ZoneShown).In(c.Language, text.Code(now.Location().String()), now.Format("15:04 -07:00")), nil
+	shown := now.Location().String()
+	if now.Location() == time.Local { // whose name is "Local"
+		shown, _ = now.Zone()
+	}
+	return config.Hint(c.Bot, words.ZoneShown).In(c.Language, text.Code(shown), now.Format("15:04 -07:00")), nil
 }
 
 // Notes brings the notes in a prompt up to date, if the caller may search them.

@@ -153,3 +153,13 @@ func BenchmarkHandbook(b *testing.B) {
 		compareStarts(b, filepath.Dir(l.options.Dir))
 	})
 }
+
+func TestASheetsPassagesRepeatItsColumnNamesWhateverStandsAbove(t *testing.T) {
+	rows := strings.Repeat("bolt,\"small, black, cheap, strong\",3\n", 200)
+	for _, above := range []string{"", "Price list,,\n,,\n", "sep=,\n", "# Exported: today\n", "\"Prices, all, of them\",\"\",\"\"\n"} {
+		got := split("a.csv", above+"item,note,price\n"+rows)
+		if last := got[len(got)-1].Text; len(got) < 2 || !strings.HasPrefix(last, "item,note,price\n") {
+			t.Errorf("under %q the last passage is %.40q", above, last)
+		}
+	}
+}

@@ -14,6 +14,7 @@ const passageBytes, headingBytes = 1200, 200
 var (
 	hashHeading = text.Pattern(`^ {0,3}(#{1,6})[ \t]+(.*?)(?:\s+#+)?$`)
 	underline   = text.Pattern(`^(?:={3,}|-{3,})$`)
+	quotedCell  = text.Pattern(`"[^"]*"`)
 	sentenceEnd = text.Pattern(`[.!?;] |[。！？；]`)
 )
 
@@ -35,6 +36,10 @@ func split(name, document string) []store.Passage {
 		lines[i] = strings.TrimRight(lines[i], " \t")
 	}
 	isTable := slices.Contains([]string{".csv", ".tsv"}, strings.ToLower(path.Ext(name)))
+	firstRow := 0
+	if isTable {
+		firstRow = headerRow(lines)
+	}
 	fenced := false
 	for i := 0; i < len(lines); i++ {
 		line := lines[i]
@@ -44,7 +49,7 @@ func split(name, document string) []store.Passage {
 		startsParagraph := line != "" && (i == 0 || lines[i-1] == "")
 		switch title := hashHeading().FindStringSubmatch(line); {
 		case fenced || isTable:
-			s.add(line, isTable)
+			s.add(line, isTable && i >= firstRow)
 		case title != nil:
 			s.startSection(len(title[1]), title[2])
 		case startsParagraph && i+1 < len(lines) && underline().MatchString(lines[i+1]):
@@ -56,6 +61,20 @@ func split(name, document string) []store.Passage {
 	}
 	s.startSection(1, "")
 	return s.passages
+}
+
+// headerRow finds a sheet's column names: the first line with three filled cells, or over half
+// as many as the fullest. A title, a comment or Excel's "sep=" may stand above it.
+func headerRow(lines []string) int {
+	const searched = 20
+	var filled []int
+	for _, line := range lines[:min(len(lines), searched)] {
+		unquoted := quotedCell().ReplaceAllString(strings.ReplaceAll(line, `""`, ""), "cell")
+		cells := strings.FieldsFunc(unquoted, func(r rune) bool { return strings.ContainsRune(",;\t", r) })
+		filled = append(filled, len(cells))
+	}
+	most := slices.Max(filled)
+	return slices.IndexFunc(filled, func(n int) bool { return n > min(most/2, 2) })
 }
 
 func (s *splitter) startSection(level int, title string) {

@@ -76,6 +76,8 @@ var (
 	notInSlug   = text.Pattern(`[^\pL\pN\pM_-]+`)
 	// bareText is a value that people write unquoted although it has a colon or brackets.
 	bareText = text.Pattern(`(?m)^(name:|description:|when_to_use:|argument-hint:|allowed-tools:|compatibility:|license:)[ \t]+([^"'|>\s].*)$`)
+	// taggedText has a word such as #billing, which YAML would take for a comment.
+	taggedText = text.Pattern(`(?m)^(description:|when_to_use:)[ \t]+([^"'|>\s].* #\S.*)$`)
 )
 
 // Slug is a skill's name as a folder.
@@ -97,6 +99,7 @@ func Parse(content, folder string) (m Manifest, err error) {
 	}
 	var h header
 	top := strings.ReplaceAll(found[1], "\u00a0", " ") // as copied from a web page
+	top = taggedText().ReplaceAllString(top, "$1 >-\n  $2")
 	if invalid := yaml.Unmarshal([]byte(top), &h); invalid != nil {
 		quoted := bareText().ReplaceAllString(top, "$1 >-\n  $2")
 		if err := yaml.Unmarshal([]byte(quoted), &h); err != nil {

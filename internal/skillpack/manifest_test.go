@@ -17,3 +17,16 @@ func TestNeedsAreReadInEachFormOfMetadata(t *testing.T) {
 		}
 	}
 }
+
+func TestADescriptionKeepsItsHashTags(t *testing.T) {
+	for written, want := range map[string]string{
+		"Post to #billing when asked": "Post to #billing when asked",
+		"Post it # a comment":         "Post it",
+		`"Post to #billing"`:          "Post to #billing",
+	} {
+		m, err := Parse("---\ndescription: "+written+"\nname: post\n---\n", "post")
+		if err != nil || m.Description != want {
+			t.Errorf("%s gave %q, %v", written, m.Description, err)
+		}
+	}
+}

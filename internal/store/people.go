@@ -197,6 +197,11 @@ func (s *Store) DenyPairing(ctx context.Context, code string) error {
 	return s.change(ctx, `UPDATE pairings SET denied = TRUE WHERE code = ?`, code)
 }
 
+// ErasePairing removes an identity's request that waits, or returns ErrNotFound.
+func (s *Store) ErasePairing(ctx context.Context, identity string) error {
+	return s.change(ctx, `DELETE FROM pairings WHERE identity = ? AND NOT denied`, identity)
+}
+
 // PairingDenied reports whether an identity was turned down lately.
 func (s *Store) PairingDenied(ctx context.Context, identity string) (bool, error) {
 	return one(ctx, s, column[bool], `SELECT EXISTS (SELECT 1 FROM pairings WHERE identity = ? AND denied AND expires > ?)`, identity, now())

@@ -46,7 +46,7 @@ func (m *Manager) ValueNames(ctx context.Context, person string) (names []string
 
 // SetValue stores what ${person:NAME} stands for in a person's calls.
 func (m *Manager) SetValue(ctx context.Context, person, name, value string) error {
-	value = strings.Trim(value, " \t\r\n\u00a0\u200b\u3000\ufeff")
+	value = bareValue(name, value)
 	had, err := m.ValueNames(ctx, person)
 	switch {
 	case err != nil:
@@ -66,6 +66,21 @@ func (m *Manager) SetValue(ctx context.Context, person, name, value string) erro
 		return err
 	}
 	return m.valueChanged(ctx, person, name)
+}
+
+// bareValue takes a value out of the line of a .env file that it may have been copied with.
+func bareValue(name, typed string) string {
+	value := strings.Trim(typed, " \t\r\n\u00a0\u200b\u3000\ufeff")
+	value = strings.TrimPrefix(value, "export "+name+"=")
+	value = strings.TrimPrefix(value, name+"=")
+	for _, quote := range []string{`"`, "'"} {
+		inner, opens := strings.CutPrefix(value, quote)
+		inner, closes := strings.CutSuffix(inner, quote)
+		if opens && closes {
+			return inner
+		}
+	}
+	return value
 }
 
 // RemoveValue deletes a person's value, and ends their connections that used it.

@@ -196,6 +196,9 @@ func (m Memory) Command(ctx context.Context, c toolcenter.Caller, args string) (
 			}
 			ids = append(ids, id)
 		}
+		if len(ids) == 0 {
+			return config.Hint(c.Bot, words.NotesHint).In(c.Language), nil
+		}
 		if onlyOne && len(ids) > 1 {
 			return config.Hint(c.Bot, words.GroupNotes).In(c.Language), nil
 		}

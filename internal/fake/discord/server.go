@@ -3,6 +3,7 @@
 package discordtest
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
@@ -189,6 +190,11 @@ func read(route string, r *http.Request) (Call, *Fault) {
 
 func (s *Server) serve(route string, handle handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
+		whole, err := io.ReadAll(r.Body)
+		if err != nil { // a request that was cut off never arrived
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(whole))
 		c, malformed := read(route, r)
 		s.mu.Lock()
 		intercept := s.intercept
