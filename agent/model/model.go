@@ -1,5 +1,5 @@
-// Package model is the contract between the agent and a language model. Each
-// provider has a package below it.
+// Package model is the contract between the agent and a language model. It does
+// no I/O; each provider has a package below it.
 package model
 
 import (

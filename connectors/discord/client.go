@@ -1,4 +1,5 @@
-// Package discord is the Discord connector.
+// Package discord is the Discord connector. It reaches Discord through outbound, and
+// of the store touches only settings: how far it has read, and each thread's first message.
 //
 // It takes types, uploads and the reckoning of permissions from discordgo, and holds the connections
 // itself: the library's gateway moves past a message before it is stored, and retries a refused token for ever.

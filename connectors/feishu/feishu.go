@@ -1,4 +1,6 @@
-// Package feishu is the Feishu and Lark connector.
+// Package feishu is the Feishu and Lark connector. It calls Feishu through feishuapi,
+// and takes events from a long connection or on a port of its own. Of the store it
+// touches only the settings that lead into topics.
 package feishu
 
 import (

@@ -1,5 +1,6 @@
 // Package platforms is the table of chat platforms: how each is connected,
 // checked and set up. Wiring, the doctor and setup know them only through it.
+// The platforms' own packages make the calls; it stores only the count of Feishu's, and the warning.
 package platforms
 
 import (

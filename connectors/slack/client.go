@@ -1,5 +1,6 @@
-// Package slack is the Slack connector, over Socket Mode. To the rest of Parley a
-// direct message's chat has its user's id, and a thread is a topic named by its root's ts.
+// Package slack is the Slack connector, over Socket Mode. It reaches Slack through
+// outbound, and stores nothing itself. To the rest of Parley a direct message's
+// chat has its user's id, and a thread is a topic named by its root's ts.
 package slack
 
 import (

@@ -1,6 +1,7 @@
 // Package web is the console: a chat for everyone who is let in, and the
 // operator's pages for owners. Pages are rendered here, and load nothing from
 // elsewhere. One event stream names what has changed, and a page then fetches itself again.
+// It works through the parts in [Options], and changes config files only through [Admin].
 package web
 
 //go:generate go run github.com/a-h/templ/cmd/templ@v0.3.1118 generate

@@ -1,6 +1,6 @@
 // Package document turns bytes from outside into text and pictures that a model
 // can take. Size, time, pixels and unpacking are bounded, and a panic in a
-// decoder becomes an error.
+// decoder becomes an error. It opens no file or address, and runs only pdftotext.
 package document
 
 import (

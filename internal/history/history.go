@@ -1,5 +1,6 @@
 // Package history finds, lists and reads conversations. It keeps the index in
-// the database true to the logs, which are the only copy.
+// the database true to the logs, which are the only copy. It writes
+// only to the store, and reads the logs and the names of workspaces.
 package history
 
 import (

@@ -1,4 +1,5 @@
-// Package anthropic speaks Anthropic's Messages API, with prompt caching.
+// Package anthropic speaks Anthropic's Messages API, with prompt caching. It
+// touches only the model's service, through wire.
 package anthropic
 
 import (

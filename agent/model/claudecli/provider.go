@@ -2,7 +2,8 @@
 // gets its tools from our main MCP server, with a token that lasts one turn.
 // Each call it makes there comes back from Generate like any model's, so the
 // agent's one loop logs, limits and runs it, and the next Generate hands the
-// result to the waiting command.
+// result to the waiting command. It touches only that child process and a
+// temporary folder.
 package claudecli
 
 import (

@@ -1,5 +1,5 @@
 // Package offline answers when no model is configured, so that the pipeline
-// can be tried with no key.
+// can be tried with no key. It does no I/O.
 package offline
 
 import (

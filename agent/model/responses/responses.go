@@ -1,5 +1,6 @@
-// Package responses speaks OpenAI's Responses API. Nothing is stored there:
-// each request carries the history, with its reasoning encrypted.
+// Package responses speaks OpenAI's Responses API, and touches only that service,
+// through wire. Nothing is stored there: each request carries the history, with
+// its reasoning encrypted.
 package responses
 
 import (

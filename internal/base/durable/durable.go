@@ -1,5 +1,6 @@
-// Package durable makes changes to folders outlast a loss of power. Syncing a
-// file does not do that for its name.
+// Package durable makes changes to folders outlast a loss of power, which syncing a
+// file does not do for its name, and keeps room for a full disk. It touches only
+// the paths that it is given.
 package durable
 
 import (

@@ -1,5 +1,6 @@
-// Package markdown turns a model's Markdown into a flat document that can be
-// cut anywhere and still be rendered whole, for each chat platform.
+// Package markdown reads a model's Markdown. For chat platforms it makes a flat
+// document that can be cut anywhere and still be rendered whole, and for the
+// console safe HTML. It does no I/O.
 package markdown
 
 import (

@@ -1,4 +1,4 @@
-// Package money counts US dollars exactly, and knows what common models cost.
+// Package money counts US dollars exactly, and knows what common models cost. It does no I/O.
 package money
 
 import (

@@ -1,5 +1,5 @@
 // Package notice tells whoever listens that something has changed. A notice is
-// only a topic, and those that a listener has not reached are merged.
+// only a topic, and those that a listener has not reached are merged. It does no I/O.
 package notice
 
 import (

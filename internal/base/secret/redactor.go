@@ -1,4 +1,5 @@
-// Package secret keeps credentials out of text, and encrypts those that must be stored.
+// Package secret keeps credentials out of text, and encrypts those that must be
+// stored. The only file that it touches is a [Box]'s key.
 package secret
 
 import (

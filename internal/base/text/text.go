@@ -1,4 +1,5 @@
-// Package text has the small string helpers that several packages share.
+// Package text cuts, decodes, matches and words strings, and makes search terms
+// of them. It does no I/O.
 package text
 
 import (

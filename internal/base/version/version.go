@@ -1,4 +1,4 @@
-// Package version names this build.
+// Package version names this build. It does no I/O.
 package version
 
 import "runtime/debug"

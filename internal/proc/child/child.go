@@ -1,5 +1,6 @@
 // Package child starts processes that inherit none of our secrets, and whose
-// whole tree ends when we say so or when we do.
+// whole tree ends when we say so or when we do. It reads /proc, and signals
+// only the processes of its own installation.
 package child
 
 import (

@@ -1,4 +1,5 @@
-// Package container drives Docker or Podman through its command.
+// Package container drives Docker or Podman through its command, which it runs
+// through child. It touches only the containers of its own installation.
 package container
 
 import (

@@ -1,5 +1,7 @@
 // Package sandbox runs commands that can write to one workspace, and see
-// neither the data directory, nor the home folder, nor our environment.
+// neither the data directory, nor the home folder, nor our environment. In the
+// mode [None] only the environment is kept from them. It starts them through
+// child or container, and looks on the host for programs and fonts.
 package sandbox
 
 import (

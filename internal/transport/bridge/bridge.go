@@ -1,4 +1,5 @@
 // Package bridge offers one of Parley's MCP ports to a client that speaks only stdio.
+// It touches only that client and, through outbound, the port.
 package bridge
 
 import (

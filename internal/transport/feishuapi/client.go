@@ -1,5 +1,6 @@
 // Package feishuapi calls Feishu's and Lark's REST API through the SDK's core,
-// for the connector and for the workspace tools.
+// for the connector and for the workspace tools. It reaches the network through
+// outbound, and keeps its token only in memory.
 package feishuapi
 
 import (

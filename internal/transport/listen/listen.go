@@ -1,6 +1,6 @@
 // Package listen serves HTTP the way all of Parley's ports do: with deadlines
 // for slow clients, a check of Host and Origin, and a stop that frees the port
-// at once and lets requests finish.
+// at once and lets requests finish. It makes no requests of its own.
 package listen
 
 import (

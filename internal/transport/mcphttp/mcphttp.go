@@ -1,5 +1,5 @@
 // Package mcphttp is the HTTP side of both MCP servers: tokens, limits, and
-// both protocol eras on one URL.
+// both protocol eras on one URL. It only answers requests, and asks [People] whose they are.
 package mcphttp
 
 import (

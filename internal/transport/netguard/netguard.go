@@ -1,5 +1,5 @@
 // Package netguard keeps addresses that a model chose away from this machine
-// and its private networks.
+// and its private networks. It wraps outbound's transport, and makes no requests of its own.
 package netguard
 
 import (
