@@ -7,6 +7,10 @@ import (
 	"github.com/parley/parley/internal/transport/feishuapi"
 )
 
+// Scopes are those the connector uses, as the app itself.
+var Scopes = []string{"im:message.p2p_msg:readonly", "im:message.group_at_msg:readonly", "im:message:send_as_bot", "im:message:readonly",
+	"im:message:update", "im:message:recall", "im:resource", "im:message.reactions:write_only", "cardkit:card:write", "im:chat.members:read", scopeChatMode}
+
 // A Report is what Feishu says about an app's set-up.
 type Report struct {
 	Name string

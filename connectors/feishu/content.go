@@ -111,6 +111,10 @@ func (d *decoder) attach(resource, key, kind, name string) {
 	d.attachments = append(d.attachments, agent.Attachment{Kind: kind, Name: name, Ref: resource + "/" + d.id + "/" + key})
 }
 
+func (d *decoder) unsupported(name string) {
+	d.attachments = append(d.attachments, agent.Attachment{Kind: agent.Unsupported, Name: name})
+}
+
 func (d *decoder) decode(kind string, raw []byte) {
 	var c content
 	_ = json.Unmarshal(raw, &c) // fields that do not fit stay empty
@@ -142,7 +146,7 @@ func (d *decoder) decode(kind string, raw []byte) {
 		fmt.Fprintf(&d.out, "[event%s%s] %s", when(" from ", c.Start), when(" to ", c.End), c.Title)
 	}
 	if strings.TrimSpace(d.out.String()) == "" && len(d.attachments) == 0 {
-		d.attachments = append(d.attachments, agent.Attachment{Kind: agent.Unsupported, Name: cmp.Or(c.FileName, kind)})
+		d.unsupported(cmp.Or(c.FileName, kind))
 	}
 }
 
@@ -194,7 +198,7 @@ func (d *decoder) post(raw []byte) {
 	}
 	for _, f := range c.Files {
 		if f.Folder {
-			d.attachments = append(d.attachments, agent.Attachment{Kind: agent.Unsupported, Name: cmp.Or(f.Name, "folder")})
+			d.unsupported(cmp.Or(f.Name, "folder"))
 		} else {
 			d.attach("file", f.Key, "", cmp.Or(f.Name, "file"))
 		}
@@ -219,7 +223,7 @@ func inLocale(raw []byte, outer content) content {
 func (d *decoder) styled(e element) {
 	switch {
 	case e.Text == "" && e.Tag != "text":
-		d.attachments = append(d.attachments, agent.Attachment{Kind: agent.Unsupported, Name: cmp.Or(e.FileName, e.Tag)})
+		d.unsupported(cmp.Or(e.FileName, e.Tag))
 	case e.Text != "" && slices.Contains(e.Style, "lineThrough"):
 		d.out.WriteString("~~" + e.Text + "~~")
 	default:
@@ -247,7 +251,8 @@ func (d *decoder) markdown(source string) {
 func (d *decoder) at(id, name string) string {
 	if i := slices.IndexFunc(d.mentions, func(m mention) bool { return m.openID() == id }); i >= 0 {
 		return d.mentions[i].Key
-	} else if placeholder.MatchString(id) {
+	}
+	if placeholder.MatchString(id) {
 		return id
 	}
 	return "@" + cmp.Or(name, id)

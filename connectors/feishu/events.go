@@ -11,8 +11,6 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/larksuite/oapi-sdk-go/v3/event/dispatcher/callback"
-
 	"github.com/parley/parley/agent"
 	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/internal/base/text"
@@ -21,12 +19,9 @@ import (
 
 const (
 	messageEvent = "im.message.receive_v1"
-	clickEvent   = "card.action.trigger"
 
 	// lookupTimeout leaves time to store a message within the 3 s that Feishu allows.
 	lookupTimeout = 1500 * time.Millisecond
-	// orderWindow is how long a message waits for earlier ones still on their way to us.
-	orderWindow = 25 * time.Millisecond
 )
 
 type receivedEvent struct {
@@ -151,84 +146,4 @@ func (p *Platform) isFromBot(ctx context.Context, id string) bool {
 		}
 	}
 	return ours
-}
-
-// An order puts each chat's messages back in the order they were written, since
-// Feishu does not promise to send them so, and their look-ups run side by side.
-type order struct {
-	mu    sync.Mutex
-	chats map[string][]*place
-}
-
-type place struct {
-	created string
-	left    chan struct{}
-}
-
-// join takes a place in a chat's line. The returned function must be called:
-// it runs do when those written earlier have had their turn.
-func (o *order) join(chat, created string) (turn func(do func())) {
-	mine := &place{created, make(chan struct{})}
-	joined := time.Now()
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.chats == nil {
-		o.chats = map[string][]*place{}
-	}
-	o.chats[chat] = append(o.chats[chat], mine)
-	slices.SortStableFunc(o.chats[chat], func(a, b *place) int { return cmp.Compare(a.created, b.created) })
-	return func(do func()) {
-		time.Sleep(time.Until(joined.Add(orderWindow)))
-		o.mu.Lock()
-		for o.chats[chat][0] != mine {
-			first := o.chats[chat][0]
-			o.mu.Unlock()
-			<-first.left
-			o.mu.Lock()
-		}
-		o.mu.Unlock()
-		defer func() {
-			o.mu.Lock()
-			defer o.mu.Unlock()
-			o.chats[chat] = slices.DeleteFunc(o.chats[chat], func(p *place) bool { return p == mine })
-			if len(o.chats[chat]) == 0 {
-				delete(o.chats, chat)
-			}
-			close(mine.left)
-		}()
-		do()
-	}
-}
-
-// A buttonValue comes back with a click, which does not say where in a chat it was.
-type buttonValue struct {
-	Command string `json:"command"`
-	Topic   string `json:"topic,omitempty"`
-	Group   bool   `json:"group,omitempty"`
-}
-
-func (p *Platform) onClick(ctx context.Context, bot *connectors.Bot, body []byte) *callback.CardActionTriggerResponse {
-	var e struct {
-		Header struct {
-			Tenant string `json:"tenant_key"`
-		}
-		Event struct {
-			Operator struct {
-				OpenID string `json:"open_id"`
-				Tenant string `json:"tenant_key"`
-			}
-			Action  struct{ Value buttonValue }
-			Context callback.Context
-		}
-	}
-	_ = json.Unmarshal(body, &e) // a click that cannot be read has no command, and is refused
-	who := e.Event.Operator
-	value := e.Event.Action.Value
-	name, _ := p.names.Get(who.OpenID)
-	outcome, settled := bot.Press(ctx, connectors.Incoming{Chat: e.Event.Context.OpenChatID, Topic: value.Topic, Group: value.Group, Text: value.Command,
-		User: who.OpenID, Name: name, Language: p.language(who.OpenID, ""), InTenant: who.Tenant != "" && who.Tenant == e.Header.Tenant})
-	if !settled {
-		return &callback.CardActionTriggerResponse{Toast: &callback.Toast{Type: "error", Content: outcome.Plain}}
-	}
-	return &callback.CardActionTriggerResponse{Card: &callback.Card{Type: "raw", Data: newCard(connectors.Post{Part: outcome}, false)}}
 }

@@ -36,7 +36,7 @@ var (
 	// Still sending, a click in progress, and a token that was refused twice.
 	temporaryCodes = []int{230049, 200810, feishuapi.CodeBadTenantToken}
 
-	reasons = map[int]words.Phrase{230025: words.PlatformTooBig, 230022: words.PlatformCensors, 230028: words.PlatformCensors, 99991672: words.PlatformScope}
+	reasons = map[int]words.Phrase{230025: words.PlatformTooBig, 230022: words.PlatformCensors, 230028: words.PlatformCensors, feishuapi.CodeAppLacksScope: words.PlatformScope}
 )
 
 func classify(err error) error {
@@ -62,8 +62,8 @@ func classify(err error) error {
 
 // failedAs reports whether err is a failed call with that kind of fault.
 func failedAs(err error, fault connectors.Fault) bool {
-	var failure *connectors.SendError
-	return errors.As(err, &failure) && failure.Fault == fault
+	failure, ok := errors.AsType[*connectors.SendError](err)
+	return ok && failure.Fault == fault
 }
 
 // Send implements [connectors.Platform].
@@ -80,7 +80,8 @@ func (p *Platform) Send(ctx context.Context, post connectors.Post) error {
 	}
 	// An old card is far up the chat and tells nobody that it changed.
 	if post.Plain != "" && preview.age() < streamingLasts {
-		if err := p.finishCard(ctx, preview, post); err == nil || failedAs(err, connectors.Temporary) {
+		err := p.finishCard(ctx, preview, post)
+		if err == nil || failedAs(err, connectors.Temporary) {
 			return err
 		}
 	}

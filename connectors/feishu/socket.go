@@ -132,7 +132,3 @@ func (c endpointClient) Do(req *http.Request) (*http.Response, error) {
 	}
 	return &http.Response{StatusCode: status, Body: io.NopCloser(bytes.NewBufferString(text.JSON(reply)))}, nil
 }
-
-// Scopes are those the connector uses, as the app itself.
-var Scopes = []string{"im:message.p2p_msg:readonly", "im:message.group_at_msg:readonly", "im:message:send_as_bot", "im:message:readonly",
-	"im:message:update", "im:message:recall", "im:resource", "im:message.reactions:write_only", "cardkit:card:write", "im:chat.members:read", scopeChatMode}

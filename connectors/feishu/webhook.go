@@ -43,8 +43,12 @@ func (p *Platform) serveWebhook(ctx context.Context, bot *connectors.Bot, health
 			reply = `{"challenge":` + text.JSON(event.Challenge) + "}"
 		case event.Header.Type == clickEvent:
 			reply = text.JSON(p.onClick(r.Context(), bot, body))
-		case event.Header.Type == messageEvent && p.onMessage(r.Context(), bot, body, func() {}) != nil,
-			event.Header.Type == recallEvent && p.onRecall(r.Context(), bot, body, func() {}) != nil:
+		case event.Header.Type == messageEvent:
+			err = p.onMessage(r.Context(), bot, body, func() {})
+		case event.Header.Type == recallEvent:
+			err = p.onRecall(r.Context(), bot, body, func() {})
+		}
+		if err != nil {
 			http.Error(w, "the message could not be stored; send it again", http.StatusInternalServerError)
 			return
 		}

@@ -4,6 +4,7 @@
 package feishuapi
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -55,8 +56,7 @@ func (e *Error) Error() string {
 
 // Code returns the code of a refusal, or 0 for any other error.
 func Code(err error) int {
-	var refusal *Error
-	if errors.As(err, &refusal) {
+	if refusal, ok := errors.AsType[*Error](err); ok {
 		return refusal.Code
 	}
 	return 0
@@ -187,8 +187,7 @@ func (c *Client) tenantToken(ctx context.Context, refused string) (string, error
 	}
 	body, err := c.send(ctx, Request{Method: http.MethodPost, Path: "auth/v3/tenant_access_token/internal",
 		Body: larkcore.SelfBuiltTenantAccessTokenReq{AppID: c.options.AppID, AppSecret: c.options.AppSecret}}, larkcore.AccessTokenTypeNone)
-	var refusal *Error
-	if errors.As(err, &refusal) && refusal.Status < 500 && refusal.RetryAfter == 0 {
+	if refusal, ok := errors.AsType[*Error](err); ok && refusal.Status < 500 && refusal.RetryAfter == 0 {
 		// Not wrapped: this says nothing about the call that needed the token.
 		return "", fmt.Errorf(`the app's credentials are refused (%s); check "appId" and "appSecret", and that "domain" is the app's brand, feishu or lark`, refusal.Error())
 	}
@@ -236,10 +235,7 @@ func refusalIn(resp *larkcore.ApiResp) error {
 	if json.Unmarshal(resp.RawBody, &reply) == nil && reply.Code == 0 && resp.StatusCode/100 == 2 {
 		return nil
 	}
-	e := &Error{Status: resp.StatusCode, Code: reply.Code, Message: text.Line(reply.Msg, 300)}
-	if e.Message == "" {
-		e.Message = http.StatusText(resp.StatusCode)
-	}
+	e := &Error{Status: resp.StatusCode, Code: reply.Code, Message: cmp.Or(text.Line(reply.Msg, 300), http.StatusText(resp.StatusCode))}
 	const chatRateLimit = 230020
 	if e.Code == CodeRateLimit || e.Code == chatRateLimit || e.Status == http.StatusTooManyRequests {
 		seconds, _ := strconv.Atoi(resp.Header.Get("x-ogw-ratelimit-reset")) // one second if it is missing
