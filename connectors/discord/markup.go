@@ -2,7 +2,6 @@ package discord
 
 import (
 	"strings"
-	"unicode/utf16"
 
 	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/internal/base/markdown"
@@ -14,7 +13,7 @@ const maxText = 1900
 
 // Split implements [connectors.Platform].
 func (*Platform) Split(source string) (parts []connectors.Part) {
-	short := func(s string) bool { return len(s) <= 3*maxText && len(utf16.Encode([]rune(s))) <= maxText }
+	short := func(s string) bool { return text.UTF16Length(s) <= maxText }
 	fits := func(d markdown.Doc) bool {
 		plain := d.Plain()
 		return short(plain) && short(escape(plain)) && short(render(d))
@@ -48,14 +47,10 @@ func render(d markdown.Doc) string {
 }
 
 func renderBlock(b markdown.Block) string {
-	const maxIndent = 6
-	var body strings.Builder
 	if b.Kind == markdown.Preformatted {
-		for _, s := range b.Spans {
-			body.WriteString(s.Text)
-		}
-		return "```" + b.Language + "\n" + apart(body.String()) + "\n```"
+		return "```" + b.Language + "\n" + apart(b.Text()) + "\n```"
 	}
+	var body strings.Builder
 	for _, s := range b.Spans {
 		piece := renderSpan(s)
 		if before := body.String(); before != "" && strings.IndexAny(piece, "*_~`") == 0 && piece[0] == before[len(before)-1] {
@@ -66,11 +61,7 @@ func renderBlock(b markdown.Block) string {
 	if b.Kind == markdown.Heading {
 		return "### " + strings.ReplaceAll(body.String(), "\n", " ")
 	}
-	depth := b.Depth
-	if b.Marker != "" {
-		depth--
-	}
-	return strings.Repeat("  ", min(depth, maxIndent)) + strings.Replace(b.Marker, "•", "-", 1) + body.String()
+	return strings.Replace(b.Prefix(), "•", "-", 1) + body.String()
 }
 
 // apart keeps backticks in code from ending it, since Discord has no longer fences.

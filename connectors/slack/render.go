@@ -3,7 +3,6 @@ package slack
 import (
 	"strconv"
 	"strings"
-	"unicode/utf16"
 
 	"github.com/slack-go/slack"
 
@@ -44,7 +43,7 @@ func (*Platform) Split(source string) (parts []connectors.Part) {
 		}
 	}
 	fits := func(d markdown.Doc) bool {
-		return d.Tables() <= 1 && length(rich(d)) <= maxPart && length(plain(d)) <= maxPart
+		return d.Tables() <= 1 && text.UTF16Length(rich(d)) <= maxPart && text.UTF16Length(plain(d)) <= maxPart
 	}
 	for _, d := range doc.Split(fits) {
 		part := connectors.Part{Plain: plain(d)}
@@ -55,8 +54,6 @@ func (*Platform) Split(source string) (parts []connectors.Part) {
 	}
 	return parts
 }
-
-func length(s string) int { return len(utf16.Encode([]rune(s))) }
 
 // defuse changes spans so that they can notify nobody.
 func defuse(spans []markdown.Span, inCodeBlock bool) {

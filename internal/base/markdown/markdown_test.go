@@ -60,7 +60,7 @@ func FuzzSplitKeepsTheText(f *testing.F) {
 	f.Fuzz(func(t *testing.T, source string, limit uint8) {
 		written := func(d Doc) (s string) {
 			for _, b := range d {
-				s += strings.Join(strings.Fields(plain(b.Spans)), "")
+				s += strings.Join(strings.Fields(b.Text()), "")
 			}
 			return s
 		}

@@ -88,7 +88,7 @@ type walker struct {
 }
 
 func (w *walker) add(b Block) {
-	if b.Kind != Table && w.marker == "" && strings.TrimSpace(plain(b.Spans)) == "" {
+	if b.Kind != Table && w.marker == "" && strings.TrimSpace(b.Text()) == "" {
 		return
 	}
 	if w.marker != "" && b.Kind != Paragraph { // the marker gets a line of its own

@@ -23,13 +23,17 @@ func (b Block) gap() string {
 	return "\n\n"
 }
 
-func (b Block) prefix(indent string) string {
+// Prefix returns the indentation and the list marker that start the block.
+func (b Block) Prefix() string {
 	depth := b.Depth
 	if b.Marker != "" {
 		depth--
 	}
-	return strings.Repeat(indent, min(depth, maxIndent)) + b.Marker
+	return strings.Repeat("  ", min(depth, maxIndent)) + b.Marker
 }
+
+// Text returns the text of the block's spans, with no markup.
+func (b Block) Text() string { return plain(b.Spans) }
 
 // Plain renders the document with no markup. A link's address follows its text.
 func (d Doc) Plain() string {
@@ -39,7 +43,7 @@ func (d Doc) Plain() string {
 			out.WriteString(b.gap())
 		}
 		if b.Kind != Preformatted {
-			out.WriteString(b.prefix("  "))
+			out.WriteString(b.Prefix())
 		}
 		for j, s := range b.Spans {
 			out.WriteString(s.Text)
@@ -72,13 +76,13 @@ func (d Doc) HTML() string {
 		if b.Quote && (i == 0 || !d[i-1].Quote) {
 			out.WriteString("<blockquote>")
 		}
-		switch code := htmlEscaper.Replace(plain(b.Spans)); {
+		switch code := htmlEscaper.Replace(b.Text()); {
 		case b.Kind == Preformatted && b.Language != "":
 			out.WriteString(`<pre><code class="language-` + b.Language + `">` + code + "</code></pre>")
 		case b.Kind == Preformatted:
 			out.WriteString("<pre>" + code + "</pre>")
 		default:
-			out.WriteString(b.prefix("  "))
+			out.WriteString(b.Prefix())
 			for _, s := range b.Spans {
 				if b.Kind == Heading {
 					s.Style |= Bold
@@ -132,7 +136,7 @@ func (d Doc) Markdown() string {
 		var block string
 		switch {
 		case b.Kind == Preformatted:
-			block = text.Fence(b.Language, plain(b.Spans))
+			block = text.Fence(b.Language, b.Text())
 		case b.Kind == Heading:
 			block = "#### " + strings.ReplaceAll(inlineMarkdown(b.Spans), "\n", " ")
 			if strings.HasSuffix(block, "#") { // it would be taken for a closing mark

@@ -65,7 +65,7 @@ func (b Block) cut(fits func(Block) bool, force bool) (head, tail Block, ok bool
 		head.Rows, tail.Rows = b.Rows[:rows], slices.Concat(b.Rows[:1], b.Rows[rows:])
 		return head, tail, true
 	}
-	whole := plain(b.Spans)
+	whole := b.Text()
 	at := len(text.Head(whole, largest(len(whole), func(n int) bool {
 		head.Spans, _ = cutSpans(b.Spans, len(text.Head(whole, n)))
 		return fits(head)

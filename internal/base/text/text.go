@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -46,6 +47,14 @@ func Line(s string, n int) string {
 		return unicode.IsSpace(r) || unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
 	})
 	return Clip(strings.Join(words, " "), n)
+}
+
+// UTF16Length returns the length of s as chat platforms count it.
+func UTF16Length(s string) (n int) {
+	for _, r := range s {
+		n += utf16.RuneLen(r)
+	}
+	return n
 }
 
 // Fence wraps s in a Markdown code block that nothing in s can close.
