@@ -7,14 +7,6 @@ import (
 	"github.com/a-h/templ"
 )
 
-// recorded puts an act in the audit unless it failed, and returns its error.
-func (c *Console) recorded(r request, err error, act string, subject ...string) error {
-	if err == nil {
-		c.options.Store.RecordAct(r.Context(), act, subject...)
-	}
-	return err
-}
-
 // changing puts in the audit what a form does to a config file. Only the entry's name is recorded, and no value.
 func (c *Console) changing(file string, h handler) handler {
 	return func(r request) (templ.Component, error) {

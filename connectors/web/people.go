@@ -79,7 +79,10 @@ func (c *Console) changePerson(r request) (err error) {
 	case "revoke":
 		err = c.options.People.RevokeToken(ctx, id)
 	case "unschedule":
-		err = c.recorded(r, c.options.Schedules.Remove(ctx, id), "schedules remove", id)
+		err = c.options.Schedules.Remove(ctx, id)
+		if err == nil {
+			c.options.Store.RecordAct(ctx, "schedules remove", id)
+		}
 	default:
 		err = r.refuse("There is no action %q.", "没有操作 %q。", r.field("action"))
 	}

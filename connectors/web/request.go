@@ -47,7 +47,7 @@ func (r request) number(name string) int64 {
 
 // list returns the items of a field that commas or spaces part.
 func (r request) list(name string) []string {
-	return append([]string{}, strings.FieldsFunc(r.field(name), func(r rune) bool { return strings.ContainsRune(",，、\n", r) || r == ' ' })...)
+	return append([]string{}, strings.FieldsFunc(r.field(name), func(r rune) bool { return strings.ContainsRune(" ,，、\n", r) })...)
 }
 
 // refuse returns an error in the reader's language.

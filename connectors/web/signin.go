@@ -146,6 +146,10 @@ func (c *Console) whyRefused(ctx context.Context, err error) string {
 		return t(ctx, "That link has been used or has expired.", "该链接已被使用或已过期。")
 	}
 	c.options.Logger.Error("a sign-in failed", "err", err)
+	return signInFailed(ctx)
+}
+
+func signInFailed(ctx context.Context) string {
 	return t(ctx, "The sign-in failed; the server's log says why.", "登录失败，原因见服务器日志。")
 }
 

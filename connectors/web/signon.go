@@ -115,5 +115,5 @@ func (c *Console) refuseSignOn(w http.ResponseWriter, r *http.Request, next stri
 		c.showLogin(w, r, http.StatusBadGateway, next, t(ctx, "The sign-on provider cannot be reached. Try again later; the server's log says more.", "无法连接身份提供方，请稍后重试。详情见服务器日志。"))
 		return
 	}
-	c.showLogin(w, r, http.StatusUnauthorized, next, t(ctx, "The sign-in failed; the server's log says why.", "登录失败，原因见服务器日志。"))
+	c.showLogin(w, r, http.StatusUnauthorized, next, signInFailed(ctx))
 }

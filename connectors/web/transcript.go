@@ -107,7 +107,8 @@ func itemsOf(entries []sessions.Entry) (items []item) {
 	turns := factsOf(entries)
 	for i, e := range entries {
 		it := item{line: e, id: "l" + cmp.Or(domID(e.UUID), strconv.Itoa(i)), text: e.Message.Content.Text(), sent: turns[e.Inbox].sent}
-		if it.classify(turns[e.Inbox]) {
+		hasContent := it.classify(turns[e.Inbox])
+		if hasContent {
 			items = append(items, it)
 		}
 		for n, b := range e.Message.Content {

@@ -136,28 +136,46 @@ func (c *Console) routes() http.Handler {
 	mux.HandleFunc("GET "+config.SignOnCallbackPath, c.finishSignOn)
 	mux.HandleFunc("POST /logout", c.logout)
 	mux.HandleFunc("POST /language", c.switchLanguage)
-	for pattern, h := range map[string]handler{
-		"GET /events": c.events,
-		"GET /chat":   c.chatPage, "GET /chat/thread": c.thread, "POST /chat/send": c.send, "POST /chat/command": c.command, "GET /chat/file": c.file,
-		"GET /chat/new": c.newChat, "GET /chats": c.chatsPage, "POST /chats": c.changeChat,
-		"GET /join": c.joinPage, "POST /join": c.changeJoin,
-		"GET /notes": c.notesPage, "POST /notes": c.deleteNote,
-		"GET /schedules": c.schedulesPage, "POST /schedules": c.changeSchedule,
-		"GET /accounts": c.accountsPage, "POST /accounts": c.changeAccount,
-		"GET /usage": c.usagePage,
-	} {
-		mux.Handle(pattern, c.signedIn(false, h))
-	}
-	for pattern, h := range map[string]handler{
-		"GET /{$}": c.overview, "POST /connectors": c.changing(config.ConnectorsFile, c.switchConnector), "POST /model": c.changing(config.AgentFile, c.setModel),
-		"GET /models": c.modelsPage, "POST /models": c.changing(config.AgentFile, c.changeModel), "GET /bots": c.botsPage, "POST /bots": c.changing(config.ConnectorsFile, c.changeBot),
-		"GET /servers": c.serversPage, "POST /servers": c.changing(config.MCPFile, c.addServer), "GET /server": c.serverPage, "POST /server": c.changing(config.MCPFile, c.changeServer),
-		"GET /assistants": c.assistantsPage, "POST /assistants": c.changing(config.AgentFile, c.saveAssistant),
-		"GET /conversations": c.conversationsPage, "GET /conversation": c.conversationPage, "GET /conversation/export": c.export,
-		"GET /people": c.peoplePage, "POST /people": c.changePeople,
-	} {
-		mux.Handle(pattern, c.signedIn(true, h))
-	}
+
+	admitted := func(pattern string, h handler) { mux.Handle(pattern, c.signedIn(false, h)) }
+	admitted("GET /events", c.events)
+	admitted("GET /chat", c.chatPage)
+	admitted("GET /chat/thread", c.thread)
+	admitted("POST /chat/send", c.send)
+	admitted("POST /chat/command", c.command)
+	admitted("GET /chat/file", c.file)
+	admitted("GET /chat/new", c.newChat)
+	admitted("GET /chats", c.chatsPage)
+	admitted("POST /chats", c.changeChat)
+	admitted("GET /join", c.joinPage)
+	admitted("POST /join", c.changeJoin)
+	admitted("GET /notes", c.notesPage)
+	admitted("POST /notes", c.deleteNote)
+	admitted("GET /schedules", c.schedulesPage)
+	admitted("POST /schedules", c.changeSchedule)
+	admitted("GET /accounts", c.accountsPage)
+	admitted("POST /accounts", c.changeAccount)
+	admitted("GET /usage", c.usagePage)
+
+	owners := func(pattern string, h handler) { mux.Handle(pattern, c.signedIn(true, h)) }
+	owners("GET /{$}", c.overview)
+	owners("POST /connectors", c.changing(config.ConnectorsFile, c.switchConnector))
+	owners("POST /model", c.changing(config.AgentFile, c.setModel))
+	owners("GET /models", c.modelsPage)
+	owners("POST /models", c.changing(config.AgentFile, c.changeModel))
+	owners("GET /bots", c.botsPage)
+	owners("POST /bots", c.changing(config.ConnectorsFile, c.changeBot))
+	owners("GET /servers", c.serversPage)
+	owners("POST /servers", c.changing(config.MCPFile, c.addServer))
+	owners("GET /server", c.serverPage)
+	owners("POST /server", c.changing(config.MCPFile, c.changeServer))
+	owners("GET /assistants", c.assistantsPage)
+	owners("POST /assistants", c.changing(config.AgentFile, c.saveAssistant))
+	owners("GET /conversations", c.conversationsPage)
+	owners("GET /conversation", c.conversationPage)
+	owners("GET /conversation/export", c.export)
+	owners("GET /people", c.peoplePage)
+	owners("POST /people", c.changePeople)
 	return mux
 }
 
