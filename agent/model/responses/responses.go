@@ -95,8 +95,8 @@ func (p *provider) Generate(ctx context.Context, req model.Request, onText func(
 	}
 	r := reply{onText: onText}
 	err := wire.Post(ctx, p.options, "/responses", wire.Bearer(p.options.APIKey), body, tools, r.add)
-	var refused *model.Error
-	if errors.As(err, &refused) && strings.Contains(refused.Message, "Encrypted content is not supported") && !p.noReasoning.Swap(true) {
+	if refused, ok := errors.AsType[*model.Error](err); ok && strings.Contains(refused.Message, "Encrypted content is not supported") && body.Include != nil {
+		p.noReasoning.Store(true)
 		return p.Generate(ctx, req, onText)
 	}
 	if err != nil {
