@@ -22,6 +22,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/parley/parley/connectors"
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/transport/outbound"
@@ -213,6 +214,5 @@ func get[Result any](ctx context.Context, p *Platform, path string) (Result, err
 }
 
 func submit[Body any](ctx context.Context, p *Platform, method, path string, body Body) ([]byte, error) {
-	data, _ := json.Marshal(body) // plain structs cannot fail
-	return p.call(ctx, method, path, data)
+	return p.call(ctx, method, path, []byte(text.JSON(body)))
 }

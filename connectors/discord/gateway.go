@@ -134,7 +134,7 @@ func (s *socket) write(f frame) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	_ = s.conn.SetWriteDeadline(time.Now().Add(callTimeout))
-	if s.conn.WriteJSON(f) != nil {
+	if err := s.conn.WriteJSON(f); err != nil {
 		_ = s.conn.SetReadDeadline(time.Now().Add(time.Second)) // a closing code may still be unread
 	}
 }

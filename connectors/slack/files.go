@@ -50,7 +50,8 @@ func (p *Platform) Fetch(ctx context.Context, a agent.Attachment, limit int) (ag
 		address = info.URLPrivate
 	}
 	content := &boundedBuffer{data: []byte{}, limit: limit}
-	switch err := p.api.GetFileContext(ctx, address, content); {
+	err := p.api.GetFileContext(ctx, address, content)
+	switch {
 	case errors.Is(err, agent.ErrTooBig):
 		return agent.Fetched{}, agent.ErrTooBig
 	case err != nil && strings.Contains(err.Error(), "sign-in page"):

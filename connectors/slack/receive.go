@@ -91,7 +91,8 @@ func (s *session) take(ctx context.Context, envelope *socketmode.Request) {
 		then = func() { s.press(ctx, decode[interaction](s, envelope)) }
 	}
 	s.pending.Go(func() error {
-		if stored() == nil {
+		err := stored()
+		if err == nil {
 			_ = s.socket.AckCtx(ctx, envelope.EnvelopeID, nil) // a repeat is dropped by its key
 		}
 		if then != nil {
@@ -115,14 +116,12 @@ func decode[Payload any](s *session, envelope *socketmode.Request) (payload Payl
 func (s *session) incoming(ctx context.Context, channel, user string) connectors.Incoming {
 	who := s.profileOf(ctx, user)
 	in := connectors.Incoming{Chat: channel, Group: true, User: user, Name: who.name, Language: who.language}
-	if isDirect(channel) {
+	if strings.HasPrefix(channel, "D") { // a direct message
 		in.Chat = user
 		in.Group = false
 	}
 	return in
 }
-
-func isDirect(channel string) bool { return strings.HasPrefix(channel, "D") }
 
 type slashCommand struct {
 	Channel string `json:"channel_id"`

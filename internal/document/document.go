@@ -147,10 +147,11 @@ func decode(s Source, declared string, isPage bool) (Text, error) {
 func convert(ctx context.Context, read func(context.Context, *markdown) error) (Text, error) {
 	var out markdown
 	err := contained(ctx, func(ctx context.Context) error {
-		if err := read(ctx, &out); !out.full {
-			return err
+		err := read(ctx, &out)
+		if out.full { // the reader was stopped, and its text is still of use
+			return nil
 		}
-		return nil
+		return err
 	})
 	if err != nil {
 		return Text{}, err

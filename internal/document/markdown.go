@@ -57,7 +57,7 @@ func (m *markdown) heading(level int, s string) {
 func (m *markdown) item(level int, marker, s string) {
 	s = strings.TrimSpace(s)
 	if s != "" {
-		m.write(strings.Repeat("  ", min(max(level, 0), maxListLevel)) + marker + " " + s + "\n")
+		m.write(strings.Repeat("  ", clampLevel(level)) + marker + " " + s + "\n")
 	}
 }
 
@@ -116,12 +116,15 @@ func oneLine(s string) string {
 }
 
 // script marks raised (^) or lowered (_) text, so that 10⁶ does not read as 106.
-func script(mark, s string) string {
+func script(mark, s string) string { return wrap(mark+"(", s, ")") }
+
+// wrap puts marks around a text, inside its spaces. A blank one gets none.
+func wrap(opening, s, closing string) string {
 	core := strings.TrimSpace(s)
 	if core == "" {
 		return s
 	}
-	return strings.Replace(s, core, mark+"("+core+")", 1)
+	return strings.Replace(s, core, opening+core+closing, 1)
 }
 
 func link(label, target string) string {
@@ -135,9 +138,8 @@ const maxAddressBytes = 2 << 10
 
 // struck marks text that is crossed out, so that it does not read as standing.
 func struck(is bool, s string) string {
-	if !is || strings.TrimSpace(s) == "" {
+	if !is {
 		return s
 	}
-	core := strings.TrimSpace(s)
-	return strings.Replace(s, core, "~~"+core+"~~", 1)
+	return wrap("~~", s, "~~")
 }

@@ -130,7 +130,8 @@ func encode(picture *image.RGBA, lossless bool) (Picture, error) {
 	var out bytes.Buffer
 	if lossless {
 		encoder := png.Encoder{CompressionLevel: png.BestSpeed}
-		if err := encoder.Encode(&out, picture); err != nil || out.Len() <= maxPictureBytes {
+		err := encoder.Encode(&out, picture)
+		if err != nil || out.Len() <= maxPictureBytes {
 			return Picture{"image/png", out.Bytes(), true}, err
 		}
 	}
@@ -139,7 +140,8 @@ func encode(picture *image.RGBA, lossless bool) (Picture, error) {
 	draw.Draw(opaque, opaque.Rect, picture, image.Point{}, draw.Over)
 	for quality := 85; ; quality -= 25 {
 		out.Reset()
-		if err := jpeg.Encode(&out, opaque, &jpeg.Options{Quality: quality}); err != nil || out.Len() <= maxPictureBytes || quality < 25 {
+		err := jpeg.Encode(&out, opaque, &jpeg.Options{Quality: quality})
+		if err != nil || out.Len() <= maxPictureBytes || quality < 25 {
 			return Picture{"image/jpeg", out.Bytes(), true}, err
 		}
 	}

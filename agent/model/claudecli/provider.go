@@ -51,7 +51,8 @@ func (p *provider) Generate(ctx context.Context, req model.Request, onText func(
 	var s *session
 	if found, ok := p.waiting.LoadAndDelete(req.Turn); ok {
 		s = found.(*session)
-		if !s.resume(req) {
+		resumed := s.resume(req)
+		if !resumed {
 			s.close()
 			s = nil
 		}

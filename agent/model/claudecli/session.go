@@ -225,7 +225,8 @@ func (s *session) step(ctx context.Context, stall time.Duration, onText func(str
 				}
 				message = &wire.Message{OnText: message.OnText}
 			}
-			if err := l.check(message); err != nil || l.Type == "result" {
+			err := l.check(message)
+			if err != nil || l.Type == "result" {
 				s.pending = nil
 				resp.Bill.Dollars, _ = wire.Figure(l.Cost)
 				resp.Bill.Stated = resp.Bill.Dollars > 0 // zero is also what it says when it does not know

@@ -3,9 +3,10 @@ package money
 import (
 	_ "embed"
 	"fmt"
-	"regexp"
 	"strings"
 	"sync"
+
+	"github.com/parley/parley/internal/base/text"
 )
 
 //go:generate go run ./maketable v0.52.86
@@ -25,7 +26,7 @@ var table = sync.OnceValue(func() map[string]Rates {
 	return rates
 })
 
-var snapshot = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`-(\d{4}-?\d\d-?\d\d|latest)$`) })
+var snapshot = text.Pattern(`-(\d{4}-?\d\d-?\d\d|latest)$`)
 
 // plainName leaves out what differs between a vendor's and a router's names for one model.
 func plainName(model string) string {

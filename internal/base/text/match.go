@@ -28,12 +28,7 @@ func Match(pattern, name string) bool {
 
 // MatchAny reports whether name matches one of the patterns.
 func MatchAny(patterns []string, name string) bool {
-	for _, pattern := range patterns {
-		if Match(pattern, name) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return Match(pattern, name) })
 }
 
 // Nearest returns the candidate that the fewest edits turn word into.

@@ -26,7 +26,11 @@ func startTree(cmd *exec.Cmd) (tree, error) {
 	watchdog := exec.Command("/bin/sh", "-c", `read _; kill -s KILL -- "-$0"`, strconv.Itoa(t.group))
 	watchdog.Env = []string{}
 	watchdog.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if _, err := watchdog.StdinPipe(); err == nil && watchdog.Start() == nil { // without a shell, the next start reaps
+	_, err := watchdog.StdinPipe()
+	if err == nil {
+		err = watchdog.Start()
+	}
+	if err == nil { // without a shell, the next start reaps
 		t.watchdog = watchdog
 	}
 	return t, nil

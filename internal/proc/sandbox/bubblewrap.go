@@ -147,7 +147,8 @@ func (s *Sandbox) probeBubblewrap() (sizeFlags []string, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if process.Wait(ctx) == nil && process.ExitCode() == 0 {
+		err = process.Wait(ctx)
+		if err == nil && process.ExitCode() == 0 {
 			return sizeFlags, nil
 		}
 	}

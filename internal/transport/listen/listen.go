@@ -76,7 +76,7 @@ func serve(ctx context.Context, l patientListener, h http.Handler) error {
 	}
 	finishing, cancel := context.WithTimeout(context.Background(), finishTimeout)
 	defer cancel()
-	if server.Shutdown(finishing) != nil {
+	if err := server.Shutdown(finishing); err != nil {
 		_ = server.Close() // the port is closed either way
 	}
 	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
