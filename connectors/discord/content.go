@@ -62,7 +62,9 @@ func (m message) describe() (said string, files []agent.Attachment) {
 		}
 		lines = append(lines, embed.Title, embed.Description)
 		for _, field := range embed.Fields {
-			lines = append(lines, field.Name+": "+field.Value)
+			if field != nil {
+				lines = append(lines, field.Name+": "+field.Value)
+			}
 		}
 	}
 	if m.Poll != nil {

@@ -138,15 +138,14 @@ func (r *receiver) incoming(ctx context.Context, m message) (connectors.Incoming
 	in.Backlog = !r.live
 	in.Written = m.Written
 
-	ownRole := "<@&" + role + ">"
-	in.Addressed = slices.Contains(m.Roles, role) || strings.Contains(m.Content, ownRole) ||
-		slices.ContainsFunc(m.Mentions, func(u discordgo.User) bool { return u.ID == me.ID })
-	for _, name := range []string{"<@" + me.ID + ">", "<@!" + me.ID + ">", ownRole} {
-		if rest, leads := strings.CutPrefix(m.Content, name); leads {
-			m.Content = cmp.Or(strings.TrimSpace(rest), m.Content)
-		}
+	in.Addressed = slices.ContainsFunc(m.Mentions, func(u discordgo.User) bool { return u.ID == me.ID })
+	m.Content = withoutLeading(m.Content, "<@"+me.ID+">")
+	m.Content = withoutLeading(m.Content, "<@!"+me.ID+">")
+	if role != "" {
+		ownRole := "<@&" + role + ">"
+		in.Addressed = in.Addressed || slices.Contains(m.Roles, role) || strings.Contains(m.Content, ownRole)
+		m.Content = strings.ReplaceAll(withoutLeading(m.Content, ownRole), ownRole, "@"+me.DisplayName())
 	}
-	m.Content = strings.ReplaceAll(m.Content, ownRole, "@"+me.DisplayName())
 	in.Addressed = in.Addressed || r.bot.IsCommand(m.Content)
 	in.Text, in.Attachments = m.describe()
 	if original := m.ReplyTo; original != nil {
@@ -157,6 +156,14 @@ func (r *receiver) incoming(ctx context.Context, m message) (connectors.Incoming
 		in.Attachments = append(in.Attachments, files...)
 	}
 	return in, err
+}
+
+// withoutLeading takes a mention from the start of a text, unless that is all of it.
+func withoutLeading(said, mention string) string {
+	if rest, leads := strings.CutPrefix(said, mention); leads {
+		return cmp.Or(strings.TrimSpace(rest), said)
+	}
+	return said
 }
 
 type deletion struct {
