@@ -21,8 +21,9 @@ const (
 
 	// joiner is invisible, and makes a mention mere text.
 	joiner = "\u2060"
-	// verbatim keeps code's own character references apart from the renderer's.
-	verbatim = "&\x00#"
+	// verbatim stands for the & of code's own character references, to keep them apart
+	// from the renderer's. It is one character, since a part may end anywhere.
+	verbatim = "\x00"
 )
 
 var (
@@ -64,7 +65,7 @@ func defuse(spans []markdown.Span, inCodeBlock bool) {
 		}
 		switch {
 		case inCodeBlock || s.Style&markdown.Code != 0:
-			s.Text = strings.ReplaceAll(s.Text, "&#", verbatim)
+			s.Text = strings.ReplaceAll(s.Text, "&#", verbatim+"#")
 		case s.Text != s.Link:
 			s.Text = bareMention().ReplaceAllString(s.Text, "$1@"+joiner+"$2")
 		}
@@ -73,7 +74,7 @@ func defuse(spans []markdown.Span, inCodeBlock bool) {
 
 // finish breaks Slack's own form of a mention wherever it is left, escaped or in code.
 func finish(rendered string) string {
-	return codedMention().ReplaceAllString(strings.ReplaceAll(rendered, verbatim, "&#"), "${1}"+joiner+"$2")
+	return codedMention().ReplaceAllString(strings.ReplaceAll(rendered, verbatim, "&"), "${1}"+joiner+"$2")
 }
 
 func plain(d markdown.Doc) string { return finish(d.Plain()) }

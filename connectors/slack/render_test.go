@@ -46,3 +46,16 @@ func TestNoTextPings(t *testing.T) {
 		}
 	})
 }
+
+func TestCodeCanBeCutInsideACharacterReference(t *testing.T) {
+	for length := maxPart - 12; length < maxPart-4; length++ {
+		code := strings.Repeat("x", length) + "&#60;"
+		var shown string
+		for _, part := range new(Platform).Split("```\n" + code + "\n```") {
+			shown += part.Plain
+		}
+		if shown != code {
+			t.Errorf("after %d characters, it became %q", length, strings.TrimLeft(shown, "x"))
+		}
+	}
+}
