@@ -1,8 +1,10 @@
 package feishu
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/parley/parley/internal/base/text"
 )
@@ -60,4 +62,23 @@ func TestNestedTablesWithARepeatedColumnEnd(t *testing.T) {
 	if got := cardText([]byte(card)); strings.Count(got, "core") != 1 {
 		t.Errorf("got %.300s", got)
 	}
+}
+
+// FuzzCardText holds that any elements give valid text of a bounded length, and never hide the words beside them.
+func FuzzCardText(f *testing.F) {
+	f.Add(`{"tag":"table","columns":[{"name":"a"},{"name":"b"}],"rows":[{"a":{"data":{"tag":"at","user_id":"7"}},"b":"c|d"}]}`)
+	f.Add(`{"tag":"list","items":[{"type":"ol","level":1,"elements":[{"tag":"code_span","content":"a"}]}]},{"tag":"blockquote","text":"b\nc"}`)
+	f.Add(`{"tag":"code_block","contents":[{"contents":[{"content":"a"}]}]},{"tag":"heading","level":2,"i18n":{"ja_jp":"b"}}`)
+	f.Add(`{"tag":"button","property":{"text":"a"},"behaviors":[{"type":"open_url","default_url":"https://a.example"}]},{"tag":"person_list","persons":[{"id":1}]}`)
+	f.Fuzz(func(t *testing.T, elements string) {
+		list := "[" + elements + "]"
+		got := cardText([]byte(parsedCard(plain("first") + "," + list + "," + plain("last"))))
+		if !utf8.ValidString(got) || len(got) > 100+len(list)*len(list) {
+			t.Fatalf("%d bytes became %d: %.300q", len(list), len(got), got)
+		}
+		readable := json.Valid([]byte(list)) && text.JSONDepth([]byte(list)) < maxCardDepth-10
+		if readable && (!strings.HasPrefix(got, "first") || !strings.HasSuffix(got, "last")) {
+			t.Fatalf("the words around it are lost: %.300q", got)
+		}
+	})
 }

@@ -1,8 +1,13 @@
 package web
 
 import (
+	"encoding/json"
+	"errors"
+	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/parley/parley/internal/base/text"
 )
 
 func TestProse(t *testing.T) {
@@ -53,4 +58,33 @@ func TestEntriesShowOnlyTheirOutline(t *testing.T) {
 			t.Errorf("%q would be stored", spoilt)
 		}
 	}
+}
+
+// FuzzHideValues holds that a value is never shown where a secret may stand, and that saving what is shown changes nothing.
+func FuzzHideValues(f *testing.F) {
+	f.Add("npx", "--pin=", "https://host.example/mcp?a=", `\ "q" <&>`)
+	f.Add("KEY=a run", "-y", "https://me:", "${FROM_ENV}")
+	type entry struct {
+		Command string            `json:"command"`
+		Args    []string          `json:"args"`
+		URL     string            `json:"url"`
+		Env     map[string]string `json:"env"`
+	}
+	const canary = " C4nary"
+	f.Fuzz(func(t *testing.T, command, arg, url, value string) {
+		saved := text.JSON(entry{command, []string{arg, arg + canary}, url + canary, map[string]string{"A": value, "B": value + canary}})
+		if strings.Contains(command+arg+url, "C4nary") || placeholders.MatchString(saved) {
+			t.Skip()
+		}
+		shown, hidden := hideValues([]byte(saved))
+		if strings.Contains(shown, canary) {
+			t.Fatalf("%s is shown as %s", saved, shown)
+		}
+		restored, whole := restoreValues(shown, hidden)
+		var before, after entry
+		err := errors.Join(json.Unmarshal([]byte(saved), &before), json.Unmarshal([]byte(restored), &after))
+		if err != nil || !whole || !reflect.DeepEqual(before, after) {
+			t.Fatalf("%s comes back as %s (%v)", saved, restored, err)
+		}
+	})
 }
