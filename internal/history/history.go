@@ -1,6 +1,6 @@
 // Package history finds, lists and reads conversations. It keeps the index in
-// the database true to the logs, which are the only copy. It writes
-// only to the store, and reads the logs and the names of workspaces.
+// the database true to the logs, which are the only copy. It opens and
+// reads the logs, looks up the names of workspaces, and writes to the store.
 package history
 
 import (

@@ -1,5 +1,6 @@
 // Package container drives Docker or Podman through its command, which it runs
-// through child. It touches only the containers of its own installation.
+// through child. It touches only the containers of its own installation, and a
+// temporary file for their variables.
 package container
 
 import (
