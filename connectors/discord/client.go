@@ -1,4 +1,5 @@
-// Package discord is the Discord connector.
+// Package discord is the Discord connector. It reaches Discord through outbound, and
+// of the store touches only settings: how far it has read, and each thread's first message.
 //
 // It takes types, uploads and the reckoning of permissions from discordgo, and holds the connections
 // itself: the library's gateway moves past a message before it is stored, and retries a refused token for ever.
@@ -21,6 +22,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/parley/parley/connectors"
+	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/transport/outbound"
@@ -212,6 +214,5 @@ func get[Result any](ctx context.Context, p *Platform, path string) (Result, err
 }
 
 func submit[Body any](ctx context.Context, p *Platform, method, path string, body Body) ([]byte, error) {
-	data, _ := json.Marshal(body) // plain structs cannot fail
-	return p.call(ctx, method, path, data)
+	return p.call(ctx, method, path, []byte(text.JSON(body)))
 }

@@ -1,6 +1,6 @@
 // Package document turns bytes from outside into text and pictures that a model
 // can take. Size, time, pixels and unpacking are bounded, and a panic in a
-// decoder becomes an error.
+// decoder becomes an error. It opens no file or address, and runs only pdftotext.
 package document
 
 import (
@@ -147,10 +147,11 @@ func decode(s Source, declared string, isPage bool) (Text, error) {
 func convert(ctx context.Context, read func(context.Context, *markdown) error) (Text, error) {
 	var out markdown
 	err := contained(ctx, func(ctx context.Context) error {
-		if err := read(ctx, &out); !out.full {
-			return err
+		err := read(ctx, &out)
+		if out.full { // the reader was stopped, and its text is still of use
+			return nil
 		}
-		return nil
+		return err
 	})
 	if err != nil {
 		return Text{}, err

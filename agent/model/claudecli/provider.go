@@ -2,7 +2,8 @@
 // gets its tools from our main MCP server, with a token that lasts one turn.
 // Each call it makes there comes back from Generate like any model's, so the
 // agent's one loop logs, limits and runs it, and the next Generate hands the
-// result to the waiting command.
+// result to the waiting command. It touches only that child process and a
+// temporary folder.
 package claudecli
 
 import (
@@ -50,7 +51,8 @@ func (p *provider) Generate(ctx context.Context, req model.Request, onText func(
 	var s *session
 	if found, ok := p.waiting.LoadAndDelete(req.Turn); ok {
 		s = found.(*session)
-		if !s.resume(req) {
+		resumed := s.resume(req)
+		if !resumed {
 			s.close()
 			s = nil
 		}

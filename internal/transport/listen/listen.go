@@ -1,6 +1,6 @@
 // Package listen serves HTTP the way all of Parley's ports do: with deadlines
 // for slow clients, a check of Host and Origin, and a stop that frees the port
-// at once and lets requests finish.
+// at once and lets requests finish. It makes no requests of its own.
 package listen
 
 import (
@@ -76,7 +76,7 @@ func serve(ctx context.Context, l patientListener, h http.Handler) error {
 	}
 	finishing, cancel := context.WithTimeout(context.Background(), finishTimeout)
 	defer cancel()
-	if server.Shutdown(finishing) != nil {
+	if err := server.Shutdown(finishing); err != nil {
 		_ = server.Close() // the port is closed either way
 	}
 	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
