@@ -23,6 +23,8 @@ type journal struct {
 	log *sessions.Log // a zero one for a turn that is only shown
 	// staged lines are part of the window, but wait for that.
 	staged []sessions.Entry
+	// stagedWindow is the window with those lines, once it has been asked for.
+	stagedWindow []sessions.Entry
 }
 
 // stage adds a line to the window at once. The next write puts it in the log.
@@ -33,6 +35,7 @@ func (j *journal) stage(e sessions.Entry) {
 	e.UUID = uuid.NewString()
 	e.Timestamp = time.Now().UTC().Truncate(time.Millisecond)
 	j.staged = append(j.staged, e)
+	j.stagedWindow = nil
 }
 
 func (j *journal) hasStaged() bool {
@@ -52,7 +55,7 @@ func (j *journal) write(do func() error) error {
 		if err := j.log.Append(j.staged...); err != nil {
 			return err
 		}
-		j.staged = nil
+		j.staged, j.stagedWindow = nil, nil
 	}
 	return do()
 }
@@ -96,12 +99,16 @@ func (j *journal) state() sessions.State {
 func (j *journal) window() []sessions.Entry {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	if j.stagedWindow != nil {
+		return j.stagedWindow
+	}
 	window := slices.Clip(j.log.Window())
 	for _, e := range j.staged {
 		if e.Undoes != "" {
 			window = slices.DeleteFunc(slices.Clone(window), func(old sessions.Entry) bool { return old.UndoneBy(e.Undoes) })
 		}
-		window = append(window, e)
+		window = slices.Clip(slices.Concat(window, []sessions.Entry{e}))
+		j.stagedWindow = window
 	}
 	return window
 }

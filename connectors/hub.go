@@ -68,6 +68,8 @@ type Hub struct {
 	queuedSigns    chan struct{}
 	// running holds the keys of the messages whose turns have begun.
 	running sync.Map
+	// dueSigns holds the timers of the messages that will be marked unless their turn begins.
+	dueSigns sync.Map
 
 	mu               sync.Mutex
 	closed, draining bool

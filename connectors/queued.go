@@ -36,6 +36,9 @@ type queuedSign struct {
 // noteRunning records that a message's own turn has begun, until ended is called.
 func (h *Hub) noteRunning(key string) (ended func()) {
 	h.running.Store(key, true)
+	if timer, isDue := h.dueSigns.LoadAndDelete(key); isDue { // which would keep the message in memory
+		timer.(*time.Timer).Stop()
+	}
 	return func() { h.running.Delete(key) }
 }
 
@@ -46,9 +49,13 @@ func (b *Bot) signIfQueued(m agent.Message, ticket *agent.Ticket) {
 		return
 	}
 	s := queuedSign{b.hub, b.name, ticket, leftover{Chat: m.Caller.Chat, Topic: m.Caller.Topic, Group: m.Caller.Group, ReplyTo: m.PlatformID, Queued: m.Key}}
-	if s.waiting() {
-		time.AfterFunc(queuedAfter, func() { s.start(func() { s.show(marker) }) })
+	if !s.waiting() {
+		return
 	}
+	b.hub.dueSigns.Store(m.Key, time.AfterFunc(queuedAfter, func() {
+		b.hub.dueSigns.Delete(s.where.Queued)
+		s.start(func() { s.show(marker) })
+	}))
 }
 
 // adoptQueuedSign takes over the mark that an earlier run put on a message, if that still waits.

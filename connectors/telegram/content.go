@@ -45,13 +45,6 @@ func plainBody(text string, entities []entity) body {
 	return b
 }
 
-func utf16Length(s string) (n int) {
-	for _, r := range s {
-		n += utf16.RuneLen(r)
-	}
-	return n
-}
-
 // describe adds to a message's words all else that a reader of the chat would get from it.
 func (m *message) describe(b body) (string, []agent.Attachment) {
 	lines := []string{b.text}

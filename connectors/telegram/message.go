@@ -8,6 +8,7 @@ import (
 
 	"github.com/parley/parley/agent"
 	"github.com/parley/parley/connectors"
+	"github.com/parley/parley/internal/base/text"
 )
 
 // directTopic starts the topic of one person in a channel's direct messages.
@@ -84,7 +85,7 @@ func (m *message) quoted() (string, []agent.Attachment) {
 	case original != nil:
 		body := original.body()
 		if part.text != "" { // Telegram leaves links out of a part's own entities
-			start, end := m.Quote.Position, m.Quote.Position+utf16Length(part.text)
+			start, end := m.Quote.Position, m.Quote.Position+text.UTF16Length(part.text)
 			outside := func(k mark) bool { return k.Offset >= end || k.Offset+k.Length <= start }
 			if original.Rich != nil {
 				part.text += "\n[picked from:]\n" + body.text

@@ -27,7 +27,7 @@ const (
 func (*Platform) Split(source string) (parts []connectors.Part) {
 	fits := func(d markdown.Doc) bool {
 		// Plain text spells out each link's address, so this also bounds the entities' data.
-		if utf16Length(d.Plain()) > maxText {
+		if text.UTF16Length(d.Plain()) > maxText {
 			return false
 		}
 		html := d.HTML()

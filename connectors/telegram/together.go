@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/parley/parley/connectors"
+	"github.com/parley/parley/internal/base/text"
 )
 
 // One press of Send can make several messages: an album, a long paste that the
@@ -32,7 +33,7 @@ func (p *Platform) relate(m *message, in *connectors.Incoming, unsent []*connect
 	follows := known && m.ID > last.id && m.Date-last.date <= togetherSeconds
 	forwarded := m.Forward != nil
 	command := strings.HasPrefix(in.Text, "/")
-	cut := !forwarded && utf16Length(m.Text) > pasteCutAbove && (in.Addressed || !in.Group || follows && last.cut)
+	cut := !forwarded && text.UTF16Length(m.Text) > pasteCutAbove && (in.Addressed || !in.Group || follows && last.cut)
 	switch {
 	case follows && forwarded:
 		in.Batch = cmp.Or(last.batch, forwardBatch)

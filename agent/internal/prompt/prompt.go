@@ -100,6 +100,7 @@ func Build(in Input) Prompt {
 	p.Prefix = fmt.Sprintf("%x.%x", origin[:4], hash.Sum(nil)[:8])
 	r.prefix = p.Prefix
 
+	p.Messages = make([]sessions.Message, 0, len(in.Window)+1)
 	for i, e := range in.Window {
 		content := r.render(i)
 		tokens := EstimateContent(content)

@@ -169,7 +169,8 @@ func (r *renderer) render(i int) (content sessions.Content) {
 	case r.hidden[e.UUID]:
 		return sessions.Text(privateResult)
 	case e.Context != "":
-		content = sessions.Text(e.Context)
+		content = make(sessions.Content, 1, 1+len(e.Message.Content))
+		content[0] = sessions.Block{Type: sessions.BlockText, Text: e.Context}
 	}
 	foreign := r.foreign(i)
 	sameModel := originOf(e.Prefix) == originOf(r.prefix)

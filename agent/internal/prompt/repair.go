@@ -27,21 +27,22 @@ func appendMessage(messages []sessions.Message, role string, content sessions.Co
 
 // pairCalls gives each call an id of its own that the provider takes, and a
 // result at the start of the next message. Results without a call are dropped.
-// ownIDs are those that this model wrote, which it wants back as they are.
-func pairCalls(messages []sessions.Message, ownIDs map[string]bool) (paired []sessions.Message) {
+// It changes the messages in place. ownIDs are those that this model wrote, which it wants back as they are.
+func pairCalls(messages []sessions.Message, ownIDs map[string]bool) []sessions.Message {
 	if n := len(messages); n == 0 || messages[n-1].Role == sessions.Assistant {
 		messages = append(messages, sessions.Message{Role: sessions.User})
 	}
 	used := map[string]bool{}
 	var results sessions.Content
 	for i, m := range messages {
-		content := slices.Clone(m.Content)
+		content := m.Content
 		if m.Role == sessions.User {
-			content = append(results, slices.DeleteFunc(content, func(b sessions.Block) bool { return b.Type == sessions.BlockToolResult })...)
+			content = slices.DeleteFunc(content, func(b sessions.Block) bool { return b.Type == sessions.BlockToolResult })
+			content = slices.Insert(content, 0, results...)
 			if len(content) == 0 {
 				content = sessions.Text("[Go on.]")
 			}
-			paired = append(paired, sessions.Message{Role: m.Role, Content: content})
+			messages[i].Content = content
 			results = nil
 			continue
 		}
@@ -64,7 +65,6 @@ func pairCalls(messages []sessions.Message, ownIDs map[string]bool) (paired []se
 			result.ToolUseID = content[j].ID
 			results = append(results, result)
 		}
-		paired = append(paired, sessions.Message{Role: m.Role, Content: content})
 	}
-	return paired
+	return messages
 }

@@ -120,9 +120,11 @@ func userMessages(content sessions.Content) (messages []message) {
 		case sessions.BlockText:
 			said = append(said, part{Type: "text", Text: b.Text})
 		case sessions.BlockImage:
-			said, media = append(said, part{Type: "image_url", Image: &imageURL{wire.DataURL(b)}}), true
+			said = append(said, part{Type: "image_url", Image: &imageURL{wire.DataURL(b)}})
+			media = true
 		case sessions.BlockDocument:
-			said, media = append(said, part{Type: "file", File: &file{path.Base(b.Path), wire.DataURL(b)}}), true
+			said = append(said, part{Type: "file", File: &file{path.Base(b.Path), wire.DataURL(b)}})
+			media = true
 		}
 	}
 	if media {

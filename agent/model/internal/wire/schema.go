@@ -260,7 +260,8 @@ func (a *adapter) union(variants []any, out node, depth int) {
 	for _, variant := range variants {
 		if v, _ := variant.(node); v["type"] != "null" {
 			converted := a.convert(v, depth)
-			kept, objects = append(kept, converted), objects && converted["type"] == "object"
+			kept = append(kept, converted)
+			objects = objects && converted["type"] == "object"
 		}
 	}
 	switch {
