@@ -5,9 +5,14 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -164,13 +169,29 @@ func ask(r *rig) {
 func memory(r *rig) {
 	const chats, rounds = 200, 25
 	r.model.Forget()
+	r.collections = must(os.Create(filepath.Join(r.dir, "collections")))
+	defer r.collections.Close()
+	trace := must(os.Open(r.collections.Name()))
+	defer trace.Close()
 	r.start()
-	var samples []string
+	var resident, live []string
 	for round := range rounds {
 		r.crowd(1+round*chats, chats, 100_000/chats/rounds)
 		if round%5 == 4 {
-			samples = append(samples, fmt.Sprintf("%.0f", r.mib("VmRSS")))
+			resident = append(resident, fmt.Sprintf("%.0f", r.mib("VmRSS")))
+			live = append(live, fmt.Sprint(liveHeap(must(io.ReadAll(trace)))))
 		}
 	}
-	report("RSS after each 20,000 of 100,000 turns", "%s MiB", strings.Join(samples, ", "))
+	report("RSS after each 20,000 of 100,000 turns", "%s MiB", strings.Join(resident, ", "))
+	report("  live heap, median within each", "%s MiB", strings.Join(live, ", "))
+}
+
+// liveHeap returns the median of what the collections in a GODEBUG=gctrace=1 log left, in MiB.
+func liveHeap(trace []byte) int {
+	var left []int
+	for _, found := range regexp.MustCompile(`->(\d+) MB`).FindAllSubmatch(trace, -1) {
+		left = append(left, must(strconv.Atoi(string(found[1]))))
+	}
+	slices.Sort(left)
+	return left[len(left)/2]
 }

@@ -42,6 +42,8 @@ type rig struct {
 	process  *exec.Cmd
 	polled   chan struct{}
 	answers  [maxChats + 1]chan struct{} // by chat
+	// collections, if set, gets the server's trace of its garbage collector.
+	collections *os.File
 }
 
 func newRig(binary, relay, dir string) *rig {
@@ -111,6 +113,10 @@ func (r *rig) start() time.Duration {
 	default:
 	}
 	r.process = r.command("serve")
+	if r.collections != nil {
+		r.process.Env = append(r.process.Env, "GODEBUG=gctrace=1")
+		r.process.Stderr = r.collections
+	}
 	if r.bare {
 		r.process = exec.Command(r.relay, r.telegram.URL+"/bot"+r.telegram.Token, r.model.URL+"/v1", modeltest.Key, filepath.Join(r.dir, "journal"))
 		r.process.Env, r.process.Stderr = []string{}, os.Stderr
