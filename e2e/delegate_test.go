@@ -190,7 +190,7 @@ func TestAGroupsTasksAreItsSpeakersAndGoWithItsLog(t *testing.T) {
 		p.tell(aMember, theGroup, delegation("挖掘", true))
 		p.crash()
 		p.contains(p.tell(aStranger, theGroup, "/tasks"), "没有正在运行的任务")
-		p.contains(p.tell(aStranger, theGroup, "/tasks stop all"), "没有与")
+		p.contains(p.tell(aStranger, theGroup, "/tasks stop all"), "没有正在运行的任务")
 		p.contains(p.tell(anOwner, 0, "/tasks"), "没有正在运行的任务")
 		p.contains(p.tell(anOwner, theGroup, "/tasks"), "以下任务正在运行", "挖掘")
 		p.contains(p.tell(aMember, 0, "/tasks"), "挖掘")

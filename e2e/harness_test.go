@@ -6,12 +6,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"maps"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -45,6 +47,10 @@ func TestMain(m *testing.M) {
 		helper()
 		return
 	}
+	// Most of a test is waiting. A -parallel on the command line is parsed later, and wins.
+	if err := flag.Set("test.parallel", fmt.Sprint(testsPerCore*min(runtime.GOMAXPROCS(0), 4))); err != nil {
+		panic(err)
+	}
 	dir, err := os.MkdirTemp("", "parley-e2e")
 	if err != nil {
 		panic(err)
@@ -60,8 +66,11 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-// buildFlags get -race when the tests have it.
-var buildFlags []string
+// The race detector changes these, and is then in the binary too.
+var (
+	buildFlags   []string
+	testsPerCore = 4
+)
 
 // obj is a piece of JSON.
 type obj = map[string]any
