@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/parley/parley/internal/base/text"
+	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/transport/outbound"
 	"github.com/parley/parley/sessions"
-	"github.com/parley/parley/internal/base/words"
 )
 
 func reportKey(task string) string { return task + "/report" }

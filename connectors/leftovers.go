@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"slices"
 	"strings"
 
@@ -110,8 +109,7 @@ func (h *Hub) clear(botName string, l leftover) bool {
 	defer h.closeLane(lane)
 	for failures := 1; ; failures++ {
 		err = h.pass(h.ctx, lane, bot, p, essential, func(ctx context.Context) error { return remove(ctx, p) })
-		failure, classified := errors.AsType[*SendError](err)
-		if err == nil || classified && failure.Fault != Temporary {
+		if err == nil || IsFinal(err) {
 			return true
 		}
 		if failures == attempts || !pause(h.idling, failures, 0) {

@@ -106,6 +106,12 @@ type SendError struct {
 	Reason words.Phrase
 }
 
+// IsFinal reports whether a call failed in a way that trying it again would not mend.
+func IsFinal(err error) bool {
+	failure, classified := errors.AsType[*SendError](err)
+	return classified && failure.Fault != Temporary
+}
+
 // In words the failure for a person.
 func (e *SendError) In(language string) string {
 	if own, ok := errors.AsType[words.Failure](e.Err); ok {

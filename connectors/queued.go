@@ -120,8 +120,7 @@ func (s queuedSign) show(marker queueMarker) {
 		return err
 	}
 	err := s.callQuietly(mark, func(int) bool { return s.waiting() })
-	failure, classified := errors.AsType[*SendError](err)
-	if errors.Is(err, errDropped) || classified && failure.Fault != Temporary { // as where reactions are turned off
+	if errors.Is(err, errDropped) || IsFinal(err) { // as where reactions are turned off
 		forget()
 		return
 	}

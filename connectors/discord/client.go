@@ -112,12 +112,6 @@ func codeOf(err error) int {
 	return 0
 }
 
-// final reports whether trying the call again would not help.
-func final(err error) bool {
-	failure, ok := errors.AsType[*connectors.SendError](err)
-	return ok && failure.Fault != connectors.Temporary
-}
-
 // request makes one call, and never waits or repeats it. Its errors are [*connectors.SendError].
 func (p *Platform) request(ctx context.Context, method, path, contentType string, body []byte) ([]byte, error) {
 	if p.tokenRefused.Load() {

@@ -11,6 +11,7 @@ import (
 	"github.com/bwmarrin/discordgo"
 
 	"github.com/parley/parley/agent"
+	"github.com/parley/parley/connectors"
 )
 
 type member struct {
@@ -122,7 +123,7 @@ func (p *Platform) Fetch(ctx context.Context, a agent.Attachment, limit int) (ag
 // fetchRoot reads the message that a thread was started from, if there is one that the bot may read.
 func (p *Platform) fetchRoot(ctx context.Context, path string) (fetched agent.Fetched, _ error) {
 	root, err := get[message](ctx, p, "/channels/"+path)
-	if final(err) {
+	if connectors.IsFinal(err) {
 		return fetched, nil
 	}
 	if err != nil || root.Type == discordgo.MessageTypeThreadCreated {

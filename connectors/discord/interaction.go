@@ -75,7 +75,7 @@ func (r *receiver) answer(ctx context.Context, i interaction, kind discordgo.Int
 // press runs a button's command, unless it is too late: the person has then been told that it failed.
 func (r *receiver) press(ctx context.Context, i interaction, in connectors.Incoming) error {
 	err := r.answer(ctx, i, discordgo.InteractionResponseDeferredMessageUpdate, nil)
-	if final(err) {
+	if connectors.IsFinal(err) {
 		return err
 	}
 	outcome, settled := r.bot.Press(ctx, in)
@@ -114,6 +114,6 @@ func (r *receiver) setMenu(ctx context.Context) error {
 		commands = append(commands, made)
 	}
 	_, err := submit(ctx, r.Platform, http.MethodPut, "/applications/"+r.app.ID+"/commands", commands)
-	r.menuSet.Store(err == nil || final(err))
+	r.menuSet.Store(err == nil || connectors.IsFinal(err))
 	return err
 }

@@ -57,7 +57,7 @@ func (r *receiver) ownRole(ctx context.Context, server string) (string, error) {
 		} `json:"tags"`
 	}
 	roles, err := get[[]role](ctx, r.Platform, "/guilds/"+server+"/roles")
-	if err != nil && !final(err) {
+	if err != nil && !connectors.IsFinal(err) {
 		return "", err
 	}
 	own := ""
@@ -79,7 +79,7 @@ func (r *receiver) onMessage(ctx context.Context, m message, edited bool) (taken
 		return taken, nil
 	}
 	in, err := r.incoming(ctx, m)
-	if final(err) {
+	if connectors.IsFinal(err) {
 		r.bot.Logger().Warn("a message's channel cannot be seen, so it is left out", "channel", m.Channel, "err", err)
 		return taken, nil
 	}
@@ -179,7 +179,7 @@ func (r *receiver) onDelete(ctx context.Context, d deletion) (intake, error) {
 		return intake{}, nil
 	}
 	room, err := r.channel(ctx, d.Channel)
-	if final(err) {
+	if connectors.IsFinal(err) {
 		return intake{}, nil
 	}
 	if err != nil {

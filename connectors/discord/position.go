@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/transport/outbound"
 )
@@ -97,7 +98,7 @@ func (r *receiver) begin(ctx context.Context, f frame) error {
 func (r *receiver) catchUp(ctx context.Context) error {
 	for _, channel := range slices.Backward(r.quietestFirst()) {
 		err := r.catchUpIn(ctx, channel)
-		if final(err) {
+		if connectors.IsFinal(err) {
 			r.bot.Logger().Warn("what was missed in a chat cannot be fetched", "channel", channel, "err", err)
 			delete(r.Last, channel)
 		} else if err != nil {

@@ -153,6 +153,5 @@ func (p *Platform) channelOf(ctx context.Context, chat string) (string, error) {
 
 // isRefusal reports whether the same call would fail again.
 func isRefusal(err error) bool {
-	failure, failed := errors.AsType[*connectors.SendError](classify(err))
-	return failed && failure.Fault != connectors.Temporary
+	return connectors.IsFinal(classify(err))
 }

@@ -1,11 +1,11 @@
 package turns
 
 import (
-	"slices"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
