@@ -177,9 +177,8 @@ func (v *view) preview(ctx context.Context, l *lane, bot *Bot, content string) {
 	if err != nil && ctx.Err() == nil && v.previews == 0 {
 		bot.Logger().Warn("a preview could not be shown", "err", err)
 	}
-	var failure *SendError
 	// Once the first message is full there is nothing more to show in it.
-	v.broken = errors.As(err, &failure) && failure.Fault != Temporary || len(parts) > 1 && v.post.Preview != ""
+	v.broken = IsFinal(err) || len(parts) > 1 && v.post.Preview != ""
 	v.shown = content
 	v.shownAt = time.Now()
 	v.previews++

@@ -1,3 +1,6 @@
+// Splitting is a pure function, which the race detector would only slow down.
+//go:build !race
+
 package connectors_test
 
 import (
