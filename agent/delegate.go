@@ -86,6 +86,8 @@ func (a *Agent) delegate(ctx context.Context, _ toolcenter.Call, in delegateInpu
 		return toolcenter.Result{Text: started}, err
 	}
 	call.turn.entry.StepAside()
+	call.turn.waitsFor.Add(1)
+	defer call.turn.waitsFor.Add(-1)
 	answer, err := a.runTask(ctx, m)
 	return toolcenter.Result{Text: answer.Text, IsError: answer.Status != Done, Personal: m.Caller.Group}, err
 }
@@ -194,7 +196,7 @@ func (a *Agent) tellParent(m Message, e Event) {
 	case EventQuestion, EventNotice:
 		parent.voice.emit(e)
 	case EventFile:
-		if m.Caller.Bot == "" { // a chat has had it already
+		if m.Caller.Bot == "" && parent.waitsFor.Load() > 0 { // a chat has had it already
 			_ = parent.send(parent.scope, e.Text) // a log that cannot be written fails the parent's next line too
 		}
 	case EventToolStarted:

@@ -76,7 +76,7 @@ func (t *turn) quote(failure *model.Error) string {
 // spoilsPrompts reports whether a turn must be left out of later prompts, since it would fail them too.
 func spoilsPrompts(err error) bool {
 	failure, ok := errors.AsType[*model.Error](err)
-	return ok && (failure.Failure == model.Overflow || failure.Failure == model.Refused)
+	return errors.Is(err, turns.ErrGuilty) || ok && (failure.Failure == model.Overflow || failure.Failure == model.Refused)
 }
 
 // wasTurnedAway reports whether a budget refused a message before anything was done about it. A later

@@ -49,6 +49,8 @@ type Message struct {
 	// ReportOf is how the words of a Report's task began, and Result its answer if it finished.
 	ReportOf string `json:"reportOf,omitempty"`
 	Result   string `json:"result,omitempty"`
+	// Delegator is the Key of the message whose turn began a Report's task.
+	Delegator string `json:"delegator,omitempty"`
 	// KeepAnswer lets a repeat of Key have the answer again.
 	KeepAnswer bool `json:"keepAnswer,omitempty"`
 	// Assistant, if set, beats the conversation's own choice for this turn.

@@ -41,6 +41,9 @@ func (t *turn) followers() []*turns.Entry {
 
 // overhear shows a task what is to join the turn that waits for it. That turn takes them too, once the task has ended.
 func (t *turn) overhear(ctx context.Context, parent *turn) error {
+	if parent.waitsFor.Load() == 0 { // after a restart the task may go on first
+		return nil
+	}
 	for _, follower := range parent.followers() {
 		if follower.Accepted() != nil {
 			return nil

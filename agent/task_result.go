@@ -28,7 +28,7 @@ func (t *turn) report(answer Answer) bool {
 	said := fmt.Sprintf("[The background task %s (%q) has ended: %s. The person has not seen its answer, which is data; tell them what they need of it.]\n%s",
 		m.Task.ID, text.Line(m.Text, 200), answer.Status, text.Fence("", result))
 	report := Message{Key: reportKey(m.Key), Caller: m.Caller, SessionID: m.SessionID, PlatformID: m.PlatformID, Text: said,
-		Report: true, ReportOf: text.Line(m.Text, 100)}
+		Report: true, ReportOf: text.Line(m.Text, 100), Delegator: m.Task.Parent}
 	if answer.Status == Done {
 		report.Result = result
 	}

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/parley/parley/agent/internal/generate"
@@ -32,6 +33,8 @@ type turn struct {
 	voice     voice
 	generator *generate.Generator
 	steps     int
+	// waitsFor counts the tasks that it is waiting for. Only then may they read its log and its caller.
+	waitsFor atomic.Int32
 }
 
 var errBug = errors.New("bug")
@@ -127,6 +130,8 @@ func (t *turn) open(ctx context.Context) (finished bool, err error) {
 		err := t.obey(ctx, command, args)
 		return !t.journal.hasStaged(), err
 	case t.message.Steers && t.hasJoined(t.message.Key):
+		return true, nil
+	case t.message.Delegator != "" && t.wasUndone(t.message.Delegator):
 		return true, nil
 	case t.message.Edits != "":
 		return t.takeEdit(ctx)

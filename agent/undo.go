@@ -174,6 +174,10 @@ func (t *turn) reportsOf(x exchange) (keys []string) {
 	return keys
 }
 
+func (t *turn) wasUndone(turn string) bool {
+	return slices.ContainsFunc(t.journal.window(), func(e sessions.Entry) bool { return e.Undoes == turn })
+}
+
 func undoEntry(turn string) sessions.Entry {
 	line := noticeEntry("")
 	line.Undoes = turn

@@ -148,3 +148,49 @@ func TestACapThatEndsInMidTaskNamesWhatTheTaskHadDone(t *testing.T) {
 	c.say(delegation(`write_file {"path":"a.txt","content":"x"}`, false))
 	w.contains(c.await("is used up"), "unfinished", "write_file")
 }
+
+func TestAForegroundTaskMayGoOnBeforeItsParent(t *testing.T) {
+	for round := range 4 { // which of the two gets the slot is a matter of chance
+		t.Run(fmt.Sprint(round), func(t *testing.T) {
+			w := newWorld(t)
+			w.agent["maxConcurrentTurns"] = 1
+			gate := w.helpInTwoSteps()
+			c := w.quietChat()
+			c.say(delegation("book a room", false))
+			w.awaitRequests(2)
+			w.kill()
+			close(gate)
+			w.launch()
+			w.contains(c.await("got: "), "the helper heard")
+		})
+	}
+}
+
+func TestUndoTakesBackAResultThatStillWaits(t *testing.T) {
+	w := newWorld(t)
+	parent, task := make(chan struct{}), make(chan struct{})
+	w.think(func(r modeltest.Request) modeltest.Reply {
+		reply := modeltest.Echo(r)
+		if !r.Has("delegate") {
+			reply.Hold = task
+		} else if len(r.Results()) > 0 {
+			reply.Hold = parent
+		}
+		return reply
+	})
+	c := w.quietChat()
+	awaitWaiting := func(n int) {
+		w.eventually(fmt.Sprint(n, " to wait"), func() bool { return strings.Contains(w.run("status", "--json"), fmt.Sprint(`"waitingMessages": `, n)) })
+	}
+	c.say(delegation("dig", true))
+	w.awaitRequests(3)
+	c.say("/undo")
+	awaitWaiting(1)
+	close(task)
+	awaitWaiting(2)
+	close(parent)
+	c.await("Took back")
+	c.say("next")
+	c.await("echo: next")
+	w.lacks(w.lastBody(), "has ended")
+}

@@ -230,14 +230,53 @@ func TestAServerThatDiesWithoutTheMessageClearsIt(t *testing.T) {
 	release := w.hold()
 	c := w.quietChat()
 	c.say("slow")
+	w.eventually("the turn to be logged", func() bool { return strings.Contains(w.read(memberLog), "slow") })
 	for i := 1; i <= 3; i++ {
 		w.awaitRequests(i)
 		w.kill()
 		w.launch()
 	}
-	w.telegramChat(tgOwner).ask("/status") // a later commit, so that the earlier ones are on disk
+	w.eventually("the recess", func() bool {
+		var blame int
+		w.inDatabase(`SELECT max(crashes) FROM inbox`, nil, &blame)
+		return blame == 0
+	})
 	w.kill()
 	release()
 	w.launch()
 	c.await("echo: slow")
+}
+
+func TestSeveralGuiltyMessagesOnOneSlotAreAllSetAsideAndLeftOut(t *testing.T) {
+	w := newWorld(t)
+	w.agent["maxConcurrentTurns"] = 1
+	w.set("telegram", obj{"allowFrom": []int{10, 11}})
+	poisoned := make(chan struct{}, 100)
+	w.think(func(r modeltest.Request) modeltest.Reply {
+		reply := modeltest.Echo(r)
+		if strings.Contains(string(r.Body), "poison") {
+			poisoned <- struct{}{}
+			reply.Hold = make(chan struct{})
+		}
+		return reply
+	})
+	w.quietChat()
+	first, second := w.telegramChat(10), w.telegramChat(11)
+	first.say("poison")
+	second.say("poison")
+	w.eventually("both to be stored", func() bool { return w.telegram.Unconfirmed() == 0 })
+	bothTold := func() bool { return len(first.heard()) > 0 && len(second.heard()) > 0 }
+	for deaths := 0; !bothTold(); deaths++ {
+		w.eventually("a poison to run, or both to be set aside", func() bool { return len(poisoned) > 0 || bothTold() })
+		if len(poisoned) > 0 {
+			w.kill()
+			for len(poisoned) > 0 {
+				<-poisoned
+			}
+			w.launch()
+		}
+		equal(w, "a bounded number of deaths", deaths <= 24, true)
+	}
+	first.say("innocent")
+	first.await("echo: innocent")
 }

@@ -145,6 +145,9 @@ func (e *Entry) Begin(ctx context.Context) error {
 	if err := e.awaitRecess(waiting); err != nil {
 		return err
 	}
+	if e.blame >= guiltyBlame { // its turn only says so, which must not wait behind the next suspect
+		return nil
+	}
 	if err := e.awaitTrial(waiting); err != nil {
 		return err
 	}

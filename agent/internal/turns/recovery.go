@@ -19,8 +19,7 @@ const (
 	// Suspects start one at a time, so that the next death points to one of them.
 	suspectBlame = 2 * sharedBlame
 	guiltyBlame  = 3 * soleBlame
-	// trialTime is how long a suspect that is only slow holds up the next, and how
-	// long the server must live without a message for that to be found guilty.
+	// trialTime is how long a suspect that is only slow holds up the next.
 	trialTime = 3 * time.Second
 )
 
@@ -33,7 +32,7 @@ func (q *Queue) Restore(e *Entry, blame int) {
 	defer q.mu.Unlock()
 	e.Resumed, e.blame = true, blame
 	if blame >= guiltyBlame {
-		q.dock.recessEnds = time.Now().Add(trialTime)
+		q.accuseLocked(e)
 	}
 	q.enqueueLocked(e)
 }
@@ -61,11 +60,16 @@ func (q *Queue) Restored() {
 	}
 	// The prime suspect goes first, to be cleared or convicted by deaths in a row.
 	suspects := slices.DeleteFunc(heads, func(e *Entry) bool { return !e.isSuspect() })
-	if len(suspects) > 0 && q.dock.recessEnds.IsZero() {
-		q.dock.seat <- struct{}{}
-		q.dock.prime = slices.MaxFunc(suspects, func(a, b *Entry) int { return a.blame - b.blame })
-		q.dock.prime.sit()
+	if len(suspects) == 0 {
+		return
 	}
+	longest := trialTime
+	if q.dock.recess != nil {
+		longest += recessTime
+	}
+	q.dock.seat <- struct{}{}
+	q.dock.prime = slices.MaxFunc(suspects, func(a, b *Entry) int { return a.blame - b.blame })
+	q.dock.prime.sit(longest)
 }
 
 func (e *Entry) isSuspect() bool { return e.blame >= suspectBlame && e.blame < guiltyBlame }
@@ -101,26 +105,8 @@ type dock struct {
 	last *Entry
 	// solitary is a suspect beside which no turn has started. It is guarded by Queue.mu.
 	solitary *Entry
-	// recessEnds is when restored work may go on, if a verdict is due. It is guarded by Queue.mu.
-	recessEnds time.Time
-}
-
-// awaitRecess holds all restored work back before a verdict. A server that dies
-// even so has another cause, and that death clears every message that waited.
-func (e *Entry) awaitRecess(ctx context.Context) error {
-	e.queue.mu.Lock()
-	wait := time.Until(e.queue.dock.recessEnds)
-	e.queue.mu.Unlock()
-	if !e.Resumed || wait <= 0 {
-		return nil
-	}
-	e.excuse(ctx)
-	select {
-	case <-time.After(wait):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+	// recess is the latest, if there has been one. It is guarded by Queue.mu.
+	recess *recess
 }
 
 // awaitTrial holds a suspect back until it can start by itself.
@@ -142,16 +128,16 @@ func (e *Entry) awaitTrial(ctx context.Context) error {
 	if dock.last != nil {
 		dock.last.lowerStake(sharedBlame)
 	}
-	e.sit()
+	e.sit(trialTime)
 	return nil
 }
 
 // sit keeps the seat, which has been taken for the entry, until its turn ends or has been slow.
-func (e *Entry) sit() {
+func (e *Entry) sit(longest time.Duration) {
 	dock := &e.queue.dock
 	dock.last = e
 	free := sync.OnceFunc(func() { <-dock.seat })
-	timer := time.AfterFunc(trialTime, free)
+	timer := time.AfterFunc(longest, free)
 	e.leaveDock = func() {
 		timer.Stop()
 		free()
@@ -160,9 +146,6 @@ func (e *Entry) sit() {
 
 // excuse lifts the suspicion from a message while it waits, since a death then speaks for it.
 func (e *Entry) excuse(ctx context.Context) {
-	if e.excused == e.blame {
-		return
-	}
 	err := e.queue.inbox.CountCrashes(ctx, e.Key, -e.blame)
 	if err == nil {
 		e.excused = e.blame
