@@ -74,7 +74,7 @@ func TestInvalidFileChangesNothing(t *testing.T) {
 		{`{"mcp": {"port": 70000}}`, "line 1, column 18"},
 		{`{"mcp": {"host": "0.0.0.0", "auth": "none"}}`, "only on loopback"},
 		{"null", "must be an object"},
-		{"{}" + strings.Repeat(" ", 4<<20), "limit of 4 MiB"},
+		{strings.Repeat(" ", 4<<20) + "{}", "limit of 4 MiB"}, // in this order, no half of it is valid
 	} {
 		w.write("config/connectors.json", bad.content)
 		w.eventually("the report "+bad.report, func() bool { return strings.Contains(w.run("status"), bad.report) })
