@@ -103,7 +103,7 @@ func TestThreeCrashesSetAMessageAside(t *testing.T) {
 	c := w.start().telegramChat(tgMember)
 	c.say("slow")
 	c.say("next")
-	w.eventually("the turn to be logged", func() bool { return strings.Contains(w.read(memberLog), "slow") })
+	w.awaitLogged("slow")
 	for i := 1; i <= 3; i++ {
 		w.awaitRequests(i)
 		w.kill()

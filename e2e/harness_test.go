@@ -425,3 +425,9 @@ func (w *world) awaitRequests(n int) {
 	w.Helper()
 	w.eventually(fmt.Sprint(n, " model requests"), func() bool { return len(w.model.Requests()) >= n })
 }
+
+// awaitLogged waits until a log holds a text. The model may get a message before that.
+func (w *world) awaitLogged(text string) {
+	w.Helper()
+	w.eventually(text+" to be logged", func() bool { return strings.Contains(w.allLogs(), text) })
+}

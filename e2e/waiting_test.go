@@ -230,7 +230,7 @@ func TestAServerThatDiesWithoutTheMessageClearsIt(t *testing.T) {
 	release := w.hold()
 	c := w.quietChat()
 	c.say("slow")
-	w.eventually("the turn to be logged", func() bool { return strings.Contains(w.read(memberLog), "slow") })
+	w.awaitLogged("slow")
 	for i := 1; i <= 3; i++ {
 		w.awaitRequests(i)
 		w.kill()
