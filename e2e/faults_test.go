@@ -222,3 +222,30 @@ func TestLongAnswersArriveWholeInParts(t *testing.T) {
 		equal(w, "words", strings.Count(strings.Join(c.heard(), ""), "😀"), 5000)
 	}
 }
+
+func TestFeishuEventsInPiecesAndOfOtherTypes(t *testing.T) {
+	w := newWorld(t)
+	w.feishu.SetPieceBytes(100) // which cuts characters too
+	w.start()
+	said := strings.Repeat("一二三", 50)
+	equal(w, "answer", w.feishuChat(fsMember).ask(said), "echo: "+said)
+
+	w.feishu.Push(obj{"schema": "2.0", "header": obj{"event_type": "im.chat.updated_v1"}, "event": obj{"chat_id": "oc_1"}})
+	w.eventually("an event that Parley has no use for is acknowledged", func() bool { return w.feishu.Unacknowledged() == 0 })
+}
+
+func TestFeishuReconnectsSoonWhateverItIsTold(t *testing.T) {
+	w := newWorld(t).start()
+	c := w.feishuChat(fsMember)
+	c.ask("one") // by now a pong has said to wait two minutes between tries
+	var tries atomic.Int32
+	w.feishu.Intercept(func(c feishutest.Call) *feishutest.Fault {
+		if strings.Contains(c.Path, "endpoint") && tries.Add(1) <= 2 {
+			return &feishutest.Fault{Code: 1, Message: "system busy"}
+		}
+		return nil
+	})
+	w.feishu.DropSockets()
+	equal(w, "answer", c.ask("two"), "echo: two")
+	w.lacks(w.log.String(), "custom app")
+}

@@ -23,9 +23,6 @@ import (
 
 var stormFlips = flag.Int("flips", 24, "how often TestStormLeavesNothingBehind changes connectors.json")
 
-// larkJanitor starts the goroutine that the Lark SDK leaks for each client.
-const larkJanitor = "github.com/larksuite/oapi-sdk-go/v3/cache.newCron"
-
 func TestStormLeavesNothingBehind(t *testing.T) {
 	w := newWorld(t)
 	tr := newTraffic(w)
@@ -40,13 +37,12 @@ func TestStormLeavesNothingBehind(t *testing.T) {
 	tr.awaitAnswers()
 	after := tr.lastBreath(calm.descriptors)
 	w.contains(w.log.String(), "a model call failed", "a send failed")
-	t.Logf("calm: %v\nafter: %v, and %d of the Lark SDK's janitors", calm.sizes(), after.sizes(), after.janitors)
+	t.Logf("calm: %v\nafter: %v", calm.sizes(), after.sizes())
 	for origin, n := range after.goroutines {
 		if n > calm.goroutines[origin] {
 			t.Errorf("%d goroutines come from %s, against %d before", n, origin, calm.goroutines[origin])
 		}
 	}
-	equal(w, "at most one janitor for each start of the Feishu connector", after.janitors <= calm.janitors+*stormFlips+1, true)
 
 	sum := tr.check()
 	t.Logf("seed %d, %d flips: %+v", *trafficSeed, *stormFlips, sum)
@@ -128,7 +124,6 @@ func (tr *traffic) fillDisk(d time.Duration) {
 type footprint struct {
 	// goroutines are counted by the function that started them, and descriptors by what they are open on.
 	goroutines, descriptors map[string]int
-	janitors                int
 }
 
 func (f footprint) sizes() string {
@@ -188,9 +183,7 @@ func (tr *traffic) lastBreath(most map[string]int) (f footprint) {
 	tr.log.buf.Truncate(before) // the aftermath check would take the dump for a panic
 	f.goroutines = map[string]int{}
 	for _, match := range createdBy.FindAllStringSubmatch(dump, -1) {
-		if origin := match[1]; origin == larkJanitor {
-			f.janitors++
-		} else if !strings.HasPrefix(origin, "runtime.") {
+		if origin := match[1]; !strings.HasPrefix(origin, "runtime.") {
 			f.goroutines[origin]++
 		}
 	}

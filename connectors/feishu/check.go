@@ -27,7 +27,8 @@ func (p *Platform) Check(ctx context.Context) (Report, error) {
 	defer p.api.HTTP.CloseIdleConnections()
 	info, err := p.botInfo(ctx)
 	if err == nil && p.config.Mode != "webhook" {
-		err = p.checkEndpoint(ctx)
+		_, err = p.askEndpoint(ctx)
+		err = diagnose(err)
 	}
 	if err != nil {
 		return Report{}, err

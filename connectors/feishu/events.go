@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 	"unicode"
 
@@ -57,11 +56,24 @@ const redeliveredAfter = 15 * time.Second
 // notInEvents names the types of message for which an event has only a stand-in.
 var notInEvents = map[string]words.Phrase{"interactive": words.TheCard, "merge_forward": words.ForwardedMessages}
 
+// handle takes an event of any type, and returns the JSON that answers a click. It may call inLine
+// as soon as the next event can begin.
+func (p *Platform) handle(ctx context.Context, bot *connectors.Bot, eventType string, body []byte, inLine func()) (reply string, err error) {
+	switch eventType {
+	case messageEvent:
+		return "", p.onMessage(ctx, bot, body, inLine)
+	case recallEvent:
+		return "", p.onRecall(ctx, bot, body, inLine)
+	case clickEvent:
+		inLine()
+		return text.JSON(p.onClick(ctx, bot, body)), nil
+	}
+	return "", nil
+}
+
 // onMessage returns once the message is stored. An error makes Feishu send it
 // again. It calls inLine when the message has its place among its chat's.
 func (p *Platform) onMessage(ctx context.Context, bot *connectors.Bot, body []byte, inLine func()) error {
-	inLine = sync.OnceFunc(inLine)
-	defer inLine()
 	var e receivedEvent
 	if err := json.Unmarshal(body, &e); err != nil {
 		bot.Logger().Warn("an event was only partly understood", "err", err)

@@ -1,134 +1,160 @@
 package feishu
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"net/http"
+	"runtime/debug"
+	"strconv"
+	"sync"
 	"time"
 
 	"github.com/gorilla/websocket"
-	larkevent "github.com/larksuite/oapi-sdk-go/v3/event"
-	"github.com/larksuite/oapi-sdk-go/v3/event/dispatcher"
-	"github.com/larksuite/oapi-sdk-go/v3/event/dispatcher/callback"
-	larkws "github.com/larksuite/oapi-sdk-go/v3/ws"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/internal/base/text"
-	"github.com/parley/parley/internal/transport/feishuapi"
 	"github.com/parley/parley/internal/transport/outbound"
 )
 
+// This file holds the long connection. The SDK's client handles frames in no order, leaks a
+// goroutine, and lets Feishu set minutes between two tries, so only the tests use it.
+
 const (
-	connectTimeout = 10 * time.Second
-	codeWrongBrand = 1000040351
+	// maxOpenEvents bounds those that are being stored. Further ones wait in the socket.
+	maxOpenEvents = 1024
+	pongGrace     = 5 * time.Second
 )
 
-// ignoredEvents are commonly subscribed to. Feishu sends an event again and
-// again unless it has a handler.
-var ignoredEvents = []string{"im.message.message_read_v1", "im.message.reaction.created_v1",
-	"im.message.reaction.deleted_v1", "im.chat.access_event.bot_p2p_chat_entered_v1", "im.chat.member.bot.added_v1",
-	"im.chat.member.bot.deleted_v1", "p2p_chat_create"}
+var errDropped = errors.New("the long connection dropped")
 
-// connect holds one long connection, which the SDK mends when it drops.
+// connect keeps a long connection open, until Feishu refuses one or ctx ends.
 func (p *Platform) connect(ctx context.Context, bot *connectors.Bot, health func(error)) error {
-	// Each SDK client leaks a goroutine, so none is made while the endpoint refuses us.
-	if err := p.checkEndpoint(ctx); err != nil {
-		return err
+	var events errgroup.Group
+	events.SetLimit(maxOpenEvents)
+	defer func() { _ = events.Wait() }() // each tells Feishu of its own failure
+	for range outbound.Tries(ctx, 500*time.Millisecond, 5*time.Second) {
+		s, err := p.open(ctx)
+		if ctx.Err() == nil && errors.As(err, new(socketRefusal)) {
+			return diagnose(err)
+		}
+		problem := diagnose(err)
+		if err == nil {
+			health(nil)
+			s.listen(ctx, bot, &events)
+			problem = errDropped
+		}
+		if ctx.Err() == nil {
+			health(problem)
+		}
 	}
-	frames := newTurnstile()
-	events := dispatcher.NewEventDispatcher("", "")
-	events.Config.Logger = feishuapi.Silent{}
-	events.OnCustomizedEvent(messageEvent, func(ctx context.Context, req *larkevent.EventReq) error {
-		return p.onMessage(ctx, bot, req.Body, frames.pass)
-	})
-	events.OnCustomizedEvent(recallEvent, func(ctx context.Context, req *larkevent.EventReq) error {
-		return p.onRecall(ctx, bot, req.Body, frames.pass)
-	})
-	events.OnP2CardActionTrigger(func(ctx context.Context, e *callback.CardActionTriggerEvent) (*callback.CardActionTriggerResponse, error) {
-		frames.pass()
-		return p.onClick(ctx, bot, e.Body), nil
-	})
-	for _, event := range ignoredEvents {
-		events.OnCustomizedEvent(event, func(context.Context, *larkevent.EventReq) error {
-			frames.pass()
-			return nil
-		})
-	}
-	client := larkws.NewClient(p.config.AppID, p.config.AppSecret,
-		larkws.WithDomain(p.config.BaseURL("open")),
-		larkws.WithEventHandler(events),
-		larkws.WithLogger(frames),
-		larkws.WithHttpClient(endpointClient{p.api.HTTP}),
-		larkws.WithWebSocketDialer(&websocket.Dialer{Proxy: outbound.Transport(p.config.Proxy).Proxy, NetDialContext: frames.dial, HandshakeTimeout: connectTimeout}),
-		larkws.WithOnReady(func() { health(nil) }),
-		larkws.WithOnReconnected(func() { health(nil) }),
-		larkws.WithOnDisconnected(func() { health(errors.New("the long connection dropped")) }),
-		larkws.WithOnError(func(err error) { health(diagnose(err)) }),
-	)
-	return diagnose(client.Start(ctx))
+	return ctx.Err()
 }
 
-func diagnose(err error) error {
-	var refusal *larkws.ClientError
-	switch {
-	case err == nil:
-		return nil
-	case errors.As(err, &refusal) && refusal.Code == codeWrongBrand:
-		return fmt.Errorf(`the app belongs to the other brand; set "domain" to "lark" or "feishu" (%w)`, err)
-	case errors.As(err, &refusal):
-		return fmt.Errorf("the long connection is refused; check that the app is a custom app with events set to long connection (%w)", err)
-	}
-	return errors.New("the long connection failed: " + outbound.Explain(err))
+// A socket is one long connection.
+type socket struct {
+	platform *Platform
+	endpoint endpoint
+	conn     *websocket.Conn
+	writing  sync.Mutex
 }
 
-// checkEndpoint asks for a socket address without using it, which takes no events from a running bot.
-func (p *Platform) checkEndpoint(ctx context.Context) error {
-	body := text.JSON(larkws.BootstrapRequest{AppID: p.config.AppID, AppSecret: p.config.AppSecret})
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, p.config.BaseURL("open")+larkws.GenEndpointUri, bytes.NewBufferString(body))
-	if err != nil {
-		return err
-	}
-	req.Header.Set("Content-Type", "application/json")
-	_, reply, err := endpointClient{p.api.HTTP}.ask(req)
-	if err == nil && reply.Code != 0 {
-		err = larkws.NewClientError(reply.Code, reply.Msg)
-	}
-	return diagnose(err)
-}
-
-// An endpointClient gives the SDK's endpoint request a deadline, and replaces
-// the reconnection settings in its reply: the SDK takes a missing one for zero,
-// and Feishu's own would leave the bot deaf for minutes.
-type endpointClient struct{ client *http.Client }
-
-func (c endpointClient) ask(req *http.Request) (status int, reply larkws.EndpointResp, err error) {
-	ctx, cancel := context.WithTimeout(req.Context(), connectTimeout)
-	defer cancel()
-	resp, err := c.client.Do(req.WithContext(ctx))
-	if err != nil {
-		return 0, reply, err
-	}
-	defer resp.Body.Close()
-	if json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&reply) != nil {
-		err = fmt.Errorf("the endpoint answered HTTP %d, and not in JSON", resp.StatusCode)
-	}
-	return resp.StatusCode, reply, err
-}
-
-func (c endpointClient) Do(req *http.Request) (*http.Response, error) {
-	status, reply, err := c.ask(req)
+func (p *Platform) open(ctx context.Context) (*socket, error) {
+	e, err := p.askEndpoint(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if reply.Data != nil {
-		given := cmp.Or(reply.Data.ClientConfig, &larkws.ClientConfig{})
-		reply.Data.ClientConfig = &larkws.ClientConfig{PingInterval: min(cmp.Or(given.PingInterval, 30), 30),
-			ReconnectCount: -1, ReconnectNonce: 1, ReconnectInterval: min(cmp.Or(given.ReconnectInterval, 5), 5)}
+	conn, err := p.dial(ctx, e)
+	if err != nil {
+		return nil, err
 	}
-	return &http.Response{StatusCode: status, Body: io.NopCloser(bytes.NewBufferString(text.JSON(reply)))}, nil
+	conn.SetReadLimit(maxEventBytes)
+	return &socket{platform: p, endpoint: e, conn: conn}, nil
+}
+
+// listen starts the handling of each event, in order, until the connection ends or is silent for two pings.
+func (s *socket) listen(ctx context.Context, bot *connectors.Bot, events *errgroup.Group) {
+	var pinging sync.WaitGroup
+	defer pinging.Wait()
+	open, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	context.AfterFunc(open, func() { _ = s.conn.Close() }) // it may have dropped already
+	pinging.Go(func() { s.ping(open) })
+
+	partial := newPieces()
+	for {
+		_ = s.conn.SetReadDeadline(time.Now().Add(2*s.endpoint.pingEvery() + pongGrace)) // the read fails too if this does
+		_, data, err := s.conn.ReadMessage()
+		if err != nil {
+			return
+		}
+		f, err := decodeFrame(data)
+		if err != nil {
+			bot.Logger().Warn("a frame of the long connection could not be read", "err", err)
+		}
+		if f.method != dataFrame || f.header("type") != "event" {
+			continue
+		}
+		event, whole := partial.join(f)
+		if !whole {
+			continue
+		}
+		inLine := make(chan struct{})
+		events.Go(func() error {
+			s.answer(ctx, bot, f, event, sync.OnceFunc(func() { close(inLine) }))
+			return nil
+		})
+		<-inLine
+	}
+}
+
+func (s *socket) ping(ctx context.Context) {
+	for {
+		s.send(frame{method: controlFrame, service: s.endpoint.service(), headers: []header{{"type", "ping"}}})
+		if !outbound.Sleep(ctx, s.endpoint.pingEvery()) {
+			return
+		}
+	}
+}
+
+// An acknowledgement goes back in its event's frame. Feishu sends the event again unless the code is 200.
+type acknowledgement struct {
+	Code    int       `json:"code"`
+	Headers *struct{} `json:"headers"`
+	Data    []byte    `json:"data"`
+}
+
+// answer handles the event that a frame completes.
+func (s *socket) answer(ctx context.Context, bot *connectors.Bot, f frame, event []byte, inLine func()) {
+	defer inLine()
+	defer func() {
+		if p := recover(); p != nil {
+			bot.Logger().Error("handling an event panicked", "panic", p, "stack", string(debug.Stack()))
+		}
+	}()
+	started := time.Now()
+	var e envelope
+	_ = json.Unmarshal(event, &e) // one that cannot be read is of no type that we take
+	reply, err := s.platform.handle(ctx, bot, e.Header.Type, event, inLine)
+	inLine()
+	ack := acknowledgement{Code: http.StatusOK}
+	if err != nil {
+		ack.Code = http.StatusInternalServerError
+	} else if reply != "" {
+		ack.Data = []byte(reply)
+	}
+	f.headers = append(f.headers, header{"biz_rt", strconv.FormatInt(time.Since(started).Milliseconds(), 10)})
+	f.payload = []byte(text.JSON(ack))
+	s.send(f)
+}
+
+// send ends a connection that cannot be written to.
+func (s *socket) send(f frame) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	_ = s.conn.SetWriteDeadline(time.Now().Add(connectTimeout)) // it only notes the time
+	if s.conn.WriteMessage(websocket.BinaryMessage, f.encode()) != nil {
+		_ = s.conn.Close()
+	}
 }

@@ -37,23 +37,18 @@ func (p *Platform) serveWebhook(ctx context.Context, bot *connectors.Bot, health
 			http.Error(w, err.Error(), http.StatusUnauthorized)
 			return
 		}
-		reply := "{}"
-		switch {
-		case event.Type == "url_verification":
+		var reply string
+		if event.Type == "url_verification" { // which is not signed, and so must do nothing
 			reply = `{"challenge":` + text.JSON(event.Challenge) + "}"
-		case event.Header.Type == clickEvent:
-			reply = text.JSON(p.onClick(r.Context(), bot, body))
-		case event.Header.Type == messageEvent:
-			err = p.onMessage(r.Context(), bot, body, func() {})
-		case event.Header.Type == recallEvent:
-			err = p.onRecall(r.Context(), bot, body, func() {})
+		} else {
+			reply, err = p.handle(r.Context(), bot, event.Header.Type, body, func() {})
 		}
 		if err != nil {
 			http.Error(w, "the message could not be stored; send it again", http.StatusInternalServerError)
 			return
 		}
 		w.Header().Set("Content-Type", "application/json")
-		_, _ = io.WriteString(w, reply) // Feishu tries again if it hears nothing
+		_, _ = io.WriteString(w, cmp.Or(reply, "{}")) // Feishu tries again if it hears nothing
 	})
 	l, err := listen.Bind(net.JoinHostPort(p.config.Host, strconv.Itoa(p.config.Port)))
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -16,11 +17,16 @@ import (
 // resendAfter stands in for Feishu's 15 s, 5 min, 1 h and 6 h.
 const resendAfter = 500 * time.Millisecond
 
+const service = 7
+
 type sockets struct {
 	open []*socket
 	// unacknowledged events, oldest first
 	events      []*event
 	pingSeconds int
+	pieceBytes  int
+	// frames counts those sent, each of which gets its number as its ids.
+	frames uint64
 }
 
 type socket struct {
@@ -32,11 +38,16 @@ type event struct {
 	id      string
 	payload []byte
 	sentOn  *socket
-	reply   chan []byte
+	// frames are those of its latest sending.
+	frames []larkws.Frame
+	reply  chan []byte
 }
 
 // SetPingSeconds sets the interval that new connections are told.
 func (s *Server) SetPingSeconds(n int) { s.locked(func() { s.pingSeconds = n }) }
+
+// SetPieceBytes has longer events sent in several frames, the last piece first.
+func (s *Server) SetPieceBytes(n int) { s.locked(func() { s.pieceBytes = n }) }
 
 // Sockets counts the open connections that still answer.
 func (s *Server) Sockets() (n int) {
@@ -72,8 +83,11 @@ func (s *Server) endpoint(r *request) (any, *Fault) {
 	if body, fault := decode[larkws.BootstrapRequest](r); fault != nil || body.AppID != s.AppID || body.AppSecret != AppSecret {
 		return nil, &Fault{Code: 1000040343, Message: "internal error"}
 	}
-	return Fields{"URL": "ws" + strings.TrimPrefix(s.URL, "http") + "/ws?device_id=1&service_id=7",
-		"ClientConfig": Fields{"PingInterval": cmp.Or(s.pingSeconds, 120), "ReconnectInterval": 120, "ReconnectNonce": 30, "ReconnectCount": -1}}, nil
+	return Fields{"URL": "ws" + strings.TrimPrefix(s.URL, "http") + fmt.Sprint("/ws?device_id=1&service_id=", service), "ClientConfig": s.clientConfig()}, nil
+}
+
+func (s *Server) clientConfig() Fields {
+	return Fields{"PingInterval": cmp.Or(s.pingSeconds, 120), "ReconnectInterval": 120, "ReconnectNonce": 30, "ReconnectCount": -1}
 }
 
 func (s *Server) accept(w http.ResponseWriter, r *http.Request) {
@@ -106,24 +120,34 @@ func (s *Server) accept(w http.ResponseWriter, r *http.Request) {
 	})
 }
 
-func (c *socket) send(method int32, payload []byte, headers ...string) {
-	frame := larkws.Frame{Service: 7, Method: method, Payload: payload}
+func (s *Server) sendLocked(c *socket, method larkws.FrameType, payload []byte, headers ...string) larkws.Frame {
+	s.frames++
+	frame := larkws.Frame{SeqID: s.frames, LogID: s.frames << 40, LogIDNew: fmt.Sprint("log", s.frames), Service: service, Method: int32(method), Payload: payload}
 	for pair := range slices.Chunk(headers, 2) {
 		frame.Headers = append(frame.Headers, larkws.Header{Key: pair[0], Value: pair[1]})
 	}
 	if data, err := frame.Marshal(); err == nil {
 		_ = c.WriteMessage(websocket.BinaryMessage, data) // the reader notices a dead socket
 	}
+	return frame
+}
+
+// answeredBy reports whether an acknowledgement is one of the event's own frames, with the time that it took added.
+func (e *event) answeredBy(ack larkws.Frame) bool {
+	return slices.ContainsFunc(e.frames, func(sent larkws.Frame) bool {
+		sent.Headers = append(slices.Clip(sent.Headers), larkws.Header{Key: "biz_rt", Value: larkws.Headers(ack.Headers).GetString("biz_rt")})
+		sent.Payload = ack.Payload
+		return reflect.DeepEqual(sent, ack)
+	})
 }
 
 func (s *Server) receiveLocked(c *socket, frame larkws.Frame) {
-	headers := larkws.Headers(frame.Headers)
-	i := slices.IndexFunc(s.events, func(e *event) bool { return e.id == headers.GetString("message_id") })
+	i := slices.IndexFunc(s.events, func(e *event) bool { return e.answeredBy(frame) })
 	var ack larkws.Response
 	switch {
 	case c.mute:
-	case frame.Method == 0 && headers.GetString("type") == "ping":
-		c.send(0, nil, "type", "pong")
+	case frame.Method == 0 && frame.Service == service && larkws.Headers(frame.Headers).GetString("type") == "ping":
+		s.sendLocked(c, larkws.FrameTypeControl, []byte(toJSON(s.clientConfig())), "type", "pong")
 	case i < 0:
 	case json.Unmarshal(frame.Payload, &ack) == nil && ack.StatusCode == http.StatusOK:
 		s.events[i].reply <- ack.Data
@@ -142,9 +166,15 @@ func (s *Server) receiveLocked(c *socket, frame larkws.Frame) {
 func (s *Server) flushLocked() {
 	i := slices.IndexFunc(s.open, func(c *socket) bool { return !c.mute })
 	for _, e := range s.events {
-		if e.sentOn == nil && i >= 0 {
-			e.sentOn = s.open[i]
-			e.sentOn.send(1, e.payload, "type", "event", "message_id", e.id, "trace_id", e.id, "sum", "1", "seq", "0")
+		if e.sentOn != nil || i < 0 {
+			continue
+		}
+		e.sentOn, e.frames = s.open[i], nil
+		pieces := slices.Collect(slices.Chunk(e.payload, cmp.Or(s.pieceBytes, len(e.payload))))
+		for seq, piece := range slices.Backward(pieces) {
+			sent := s.sendLocked(e.sentOn, larkws.FrameTypeData, piece,
+				"type", "event", "message_id", e.id, "trace_id", e.id, "sum", fmt.Sprint(len(pieces)), "seq", fmt.Sprint(seq))
+			e.frames = append(e.frames, sent)
 		}
 	}
 }

@@ -21,7 +21,6 @@ import (
 	"github.com/parley/parley/internal/transport/outbound"
 )
 
-// Error codes that callers act on.
 const (
 	CodeRateLimit        = 99991400
 	CodeQuotaSpent       = 99991403
@@ -90,25 +89,21 @@ type Client struct {
 func New(o Options) *Client {
 	c := &Client{options: o, HTTP: outbound.Client(o.Proxy), tokenLock: make(chan struct{}, 1)}
 	c.config = &larkcore.Config{BaseUrl: o.BaseURL, AppId: o.AppID, AppSecret: o.AppSecret, AppType: larkcore.AppTypeSelfBuilt,
-		Logger: Silent{}, HttpClient: boundedClient{c.HTTP}}
+		Logger: silent{}, HttpClient: boundedClient{c.HTTP}}
 	larkcore.NewSerialization(c.config)
 	return c
 }
 
-// Silent is a logger for the SDK, whose lines hold tokens and message bodies.
-type Silent struct{}
+// silent is a logger for the SDK, whose lines hold tokens and message bodies.
+type silent struct{}
 
-// Debug implements [larkcore.Logger].
-func (Silent) Debug(context.Context, ...any) {}
+func (silent) Debug(context.Context, ...any) {}
 
-// Info implements [larkcore.Logger].
-func (Silent) Info(context.Context, ...any) {}
+func (silent) Info(context.Context, ...any) {}
 
-// Warn implements [larkcore.Logger].
-func (Silent) Warn(context.Context, ...any) {}
+func (silent) Warn(context.Context, ...any) {}
 
-// Error implements [larkcore.Logger].
-func (Silent) Error(context.Context, ...any) {}
+func (silent) Error(context.Context, ...any) {}
 
 // An exchange travels in a request's context, because the SDK reads replies
 // whole and rewords network errors.
