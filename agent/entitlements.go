@@ -48,9 +48,12 @@ func (s *Settings) checkModel(c toolcenter.Caller, name string) error {
 // usable leaves out the models that cannot be called for a caller. If that is all
 // of them, the first stays, for a prompt to be sized by and a refusal to be about.
 func (s *Settings) usable(c toolcenter.Caller, models []prompt.Model) []prompt.Model {
+	if len(models) < 2 {
+		return models
+	}
 	left := slices.DeleteFunc(slices.Clone(models), func(m prompt.Model) bool { return s.checkModel(c, m.Name) != nil })
 	if len(left) == 0 {
-		return models[:min(len(models), 1)]
+		return models[:1]
 	}
 	return left
 }

@@ -13,6 +13,27 @@ import (
 	"github.com/parley/parley/sessions"
 )
 
+// endTurn stores the answer of a turn that ended with err, and tells those who wait for it.
+func (ticket *Ticket) endTurn(t *turn, err error, preview string) turns.Outcome {
+	a, m := ticket.agent, ticket.message
+	answer := t.conclude(err)
+	posts := t.attachLinked(t.scope, &answer)
+	ticket.files = t.sentFiles()
+	reported := t.report(answer)
+	lines := t.closeLog()
+	if !reported || !a.finish(m, keptAnswer{answer, ticket.files}, lines, preview, posts...) {
+		return turns.Interrupted
+	}
+	t.postCostWarning(err)
+	ticket.answer = answer
+	t.voice.emit(Event{Kind: EventDone, Text: answer.Text, Failed: answer.Status == Failed})
+	t.logger.Debug("turn ended", "session", m.Caller.Conversation, "status", answer.Status, "steps", t.steps)
+	if a.options.Finished != nil && (m.Edits == "" || t.steps > 0) {
+		a.options.Finished(m, answer, time.Since(t.started))
+	}
+	return turns.Answered
+}
+
 // closeLog returns the lines that a loss of power could still take.
 func (t *turn) closeLog() (unsynced []sessions.Entry) {
 	if t.journal == nil {

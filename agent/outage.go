@@ -21,9 +21,9 @@ const subtypeOutage = "outage"
 
 // generate gets the model's next message. While no model answers it keeps trying,
 // for limits.outageSeconds at most; a caller who waits on the line is told at once instead.
-func (t *turn) generate(ctx context.Context, ask generate.Ask) (generate.Draft, error) {
+func (t *turn) generate(ctx context.Context, ask generate.Ask) (*generate.Draft, error) {
 	if err := t.refreshRole(ctx); err != nil {
-		return generate.Draft{}, err
+		return nil, err
 	}
 	for round := 1; ; round++ {
 		draft, err := t.generator.Next(ctx, t.scene(), ask)

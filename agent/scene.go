@@ -12,8 +12,8 @@ import (
 )
 
 // scene is all that a model call gets of the turn.
-func (t *turn) scene() generate.Scene {
-	return generate.Scene{Caller: t.caller, Models: t.models(), Providers: t.settings.Providers, Permit: t.permit,
+func (t *turn) scene() *generate.Scene {
+	return &generate.Scene{Caller: t.caller, Models: t.models(), Providers: t.settings.Providers, Permit: t.permit,
 		Input: t.promptInput, Log: notedLog{t.journal, t}, Turn: t.scope, Show: t.show, Pause: t.pause}
 }
 

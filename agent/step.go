@@ -64,14 +64,14 @@ func (t *turn) step(ctx context.Context) (sessions.Content, error) {
 	}
 }
 
-func nudgeAfter(useless generate.Draft) string {
+func nudgeAfter(useless *generate.Draft) string {
 	if useless.LostCall {
 		return lostCallNudge
 	}
 	return emptyNudge
 }
 
-func (t *turn) whyNoAnswer(useless generate.Draft, limit string) error {
+func (t *turn) whyNoAnswer(useless *generate.Draft, limit string) error {
 	switch {
 	case limit != "":
 		return refusal(t.caller, words.Runaway, limit)
@@ -82,7 +82,7 @@ func (t *turn) whyNoAnswer(useless generate.Draft, limit string) error {
 }
 
 // logDraft adds a message to the answer and the log, with a remark if it is an answer that is not whole.
-func (t *turn) logDraft(draft generate.Draft, refused []sessions.Entry, limit string) error {
+func (t *turn) logDraft(draft *generate.Draft, refused []sessions.Entry, limit string) error {
 	lines := append([]sessions.Entry{draft.Entry}, refused...)
 	t.voice.say(draft.Message.Content.Text())
 	var remark string

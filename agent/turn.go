@@ -23,7 +23,8 @@ type turn struct {
 	message Message
 	logger  *slog.Logger
 	// scope ends with the turn.
-	scope context.Context
+	scope   context.Context
+	started time.Time
 
 	settings  *Settings
 	caller    toolcenter.Caller // with today's role, and the assistant in use
@@ -41,54 +42,50 @@ var errBug = errors.New("bug")
 
 // runTurn answers a message and records the outcome. Only a shutdown leaves it unfinished.
 func (ticket *Ticket) runTurn(ctx context.Context) turns.Outcome {
-	a, m := ticket.agent, ticket.message
-	t := &turn{agent: a, entry: ticket.entry, message: m, caller: m.Caller, scope: ctx, settings: a.settings.Load(),
-		logger: a.options.Logger.With("turn", m.Key), voice: voice{observe: ticket.observe}}
-	t.generator = a.models.ForTurn(t.logger)
-	finishView := func() string { return "" }
-	if m.inChat() {
-		t.voice.observe, finishView = a.line.Watch(m, ticket.preview)
-	} else if m.Task != nil {
-		t.voice.observe = func(e Event) { a.tellParent(m, e) }
-	}
-	flushEvents := func() {}
-	if !m.inChat() {
-		t.voice.watcher, flushEvents = a.line.show(m)
-	}
+	t := ticket.newTurn(ctx)
+	stopShowing := t.startShowing(ticket.preview)
 	ticket.turn.Store(t)
 	defer ticket.turn.Store(nil)
 
-	started := time.Now()
 	err := t.run(ctx)
 	if err == nil {
 		err = t.remarkOnCost(ctx)
 	}
-	preview := finishView()
-	flushEvents()
-	if ticket.Accepted() != nil {
+	preview := stopShowing()
+	switch {
+	case ticket.Accepted() != nil:
 		t.closeLog()
 		return turns.NotAccepted
-	}
-	if errors.Is(err, turns.ErrShutdown) {
+	case errors.Is(err, turns.ErrShutdown):
 		t.closeLog()
 		return turns.Interrupted
 	}
-	answer := t.conclude(err)
-	posts := t.attachLinked(ctx, &answer)
-	ticket.files = t.sentFiles()
-	reported := t.report(answer)
-	lines := t.closeLog()
-	if !reported || !a.finish(m, keptAnswer{answer, ticket.files}, lines, preview, posts...) {
-		return turns.Interrupted
+	return ticket.endTurn(t, err, preview)
+}
+
+func (ticket *Ticket) newTurn(ctx context.Context) *turn {
+	a, m := ticket.agent, &ticket.message
+	logger := a.options.Logger.With("turn", m.Key)
+	return &turn{agent: a, entry: ticket.entry, message: *m, caller: m.Caller, scope: ctx, settings: a.settings.Load(), started: time.Now(),
+		logger: logger, voice: voice{observe: ticket.observe}, generator: a.models.ForTurn(logger)}
+}
+
+// startShowing sends the turn's events to whoever follows it. stop returns the preview that the answer should replace.
+func (t *turn) startShowing(earlierPreview string) (stop func() (preview string)) {
+	a, m := t.agent, &t.message
+	if m.inChat() {
+		t.voice.observe, stop = a.line.Watch(*m, earlierPreview)
+		return stop
 	}
-	t.postCostWarning(err)
-	ticket.answer = answer
-	t.voice.emit(Event{Kind: EventDone, Text: answer.Text, Failed: answer.Status == Failed})
-	t.logger.Debug("turn ended", "session", m.Caller.Conversation, "status", answer.Status, "steps", t.steps)
-	if a.options.Finished != nil && (m.Edits == "" || t.steps > 0) {
-		a.options.Finished(m, answer, time.Since(started))
+	if m.Task != nil {
+		t.voice.observe = func(e Event) { a.tellParent(*m, e) }
 	}
-	return turns.Answered
+	var flush func()
+	t.voice.watcher, flush = a.line.show(*m)
+	return func() string {
+		flush()
+		return ""
+	}
 }
 
 // run leaves the answer in t.voice, or returns why there is none.

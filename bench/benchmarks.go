@@ -19,6 +19,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	modeltest "github.com/parley/parley/internal/fake/model"
 	telegramtest "github.com/parley/parley/internal/fake/telegram"
 )
 
@@ -89,6 +90,21 @@ func load(r *rig) {
 		})
 		report(fmt.Sprintf("%d chats, 200 ms model", chats), "%.0f messages/s, %.2fx the relay's %.0f; peak %.0f MiB", rate, rate/bare, bare, r.mib("VmHWM"))
 		report("  processor time for a message", "%.2f ms, %.1fx the relay's %.2f", perMessage[1], perMessage[1]/perMessage[0], perMessage[0])
+	}
+}
+
+func stream(r *rig) {
+	const replies = 3
+	r.start()
+	for _, words := range []int{500, 8000} {
+		paragraph := strings.Repeat("the fox ", 49) + "the end\n\n"
+		reply := strings.Repeat(paragraph, words/100)
+		r.model.Script(func(modeltest.Request) modeltest.Reply { return modeltest.Reply{Text: reply, Pace: time.Nanosecond} })
+		before := r.busy()
+		for range replies {
+			check(r.command("ask", "hi").Run())
+		}
+		report(fmt.Sprintf("a reply streamed in %d pieces", words), "%.0f ms of processor time", (r.busy()-before).Seconds()*1000/replies)
 	}
 }
 

@@ -21,7 +21,7 @@ type benchmark struct {
 }
 
 var benchmarks = []benchmark{
-	{"idle", idle}, {"prompt", prompt}, {"turn", turn}, {"load", load}, {"kill", kill},
+	{"idle", idle}, {"prompt", prompt}, {"turn", turn}, {"load", load}, {"stream", stream}, {"kill", kill},
 	{"long-session", longSession}, {"many-sessions", manySessions}, {"ask", ask}, {"memory", memory}, {"nodes", nodes},
 }
 

@@ -51,10 +51,10 @@ func (h *Hub) Watch(m agent.Message, preview string) (observe func(agent.Event),
 		return nil, func() string { return preview }
 	}
 	ctx, stop := context.WithCancel(h.ctx)
-	ended := make(chan struct{})
+	bot, ended := c.Bot, make(chan struct{})
 	turnEnded := h.noteRunning(m.Key)
 	timer := time.AfterFunc(signalAfter, func() {
-		if !h.spawn(func() { v.run(ctx, c.Bot, ended) }) {
+		if !h.spawn(func() { v.run(ctx, bot, ended) }) {
 			close(ended)
 		}
 	})

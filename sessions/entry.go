@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 )
@@ -248,11 +249,15 @@ func (e Entry) UndoneBy(turn string) bool {
 	return turn != "" && e.Inbox == turn && e.Undoes == "" && e.State == nil
 }
 
-// marshal leaves <, > and & alone, so that logs can be read and searched as text.
-func marshal[T any](v T) ([]byte, error) {
-	var buf bytes.Buffer
-	enc := json.NewEncoder(&buf)
+// plainEncoder leaves <, > and & alone, so that logs can be read and searched as text.
+func plainEncoder(w io.Writer) *json.Encoder {
+	enc := json.NewEncoder(w)
 	enc.SetEscapeHTML(false)
-	err := enc.Encode(v)
+	return enc
+}
+
+func marshal[T string | []Block](v T) ([]byte, error) {
+	var buf bytes.Buffer
+	err := plainEncoder(&buf).Encode(v)
 	return bytes.TrimSuffix(buf.Bytes(), []byte("\n")), err
 }

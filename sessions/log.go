@@ -136,20 +136,19 @@ func (l *Log) SetState(s State) error {
 // they lack. They survive a crash of the process at once, and a loss of power
 // after [Log.Sync].
 func (l *Log) Append(entries ...Entry) error {
-	var buf []byte
+	var buf bytes.Buffer
+	lines := plainEncoder(&buf)
 	entries = slices.Clone(entries)
 	parent := l.last
 	for i := range entries {
 		e := &entries[i]
 		l.complete(e, parent)
-		line, err := marshal(e)
-		if err != nil {
+		if err := lines.Encode(e); err != nil {
 			return fmt.Errorf("encode a line of %s: %w", l.name, err)
 		}
-		buf = append(append(buf, line...), '\n')
 		parent = e.UUID
 	}
-	if err := l.write(buf); err != nil {
+	if err := l.write(buf.Bytes()); err != nil {
 		return err
 	}
 	l.last = parent

@@ -54,7 +54,7 @@ func (l *Log) readWindow() error {
 			}
 		case line.IsCompactSummary:
 			if boundary == nil && summary == nil {
-				summary = &line.Entry
+				summary = new(line.Entry)
 			}
 		case line.State == nil && line.Header == nil && !undone.covers(line.Entry):
 			lines = append(lines, line.Entry)

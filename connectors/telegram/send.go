@@ -118,6 +118,10 @@ func (p *Platform) edit(ctx context.Context, post connectors.Post) error {
 	return err
 }
 
+type sentMessage struct {
+	ID int64 `json:"message_id"`
+}
+
 // create sends a new message and returns its id. It follows a group to its new
 // id, and falls back to the chat itself if the topic is gone.
 func (p *Platform) create(ctx context.Context, post connectors.Post) (string, error) {
@@ -131,14 +135,14 @@ func (p *Platform) create(ctx context.Context, post connectors.Post) (string, er
 			params["reply_parameters"] = `{"message_id":` + post.ReplyTo + `,"allow_sending_without_reply":true}`
 		}
 		keyboard(params, post)
-		var sent message
+		var sent sentMessage
 		var err error
 		if post.File != nil {
 			method := map[string]string{"photo": "sendPhoto", "document": "sendDocument"}[kind]
-			sent, err = call[message](ctx, p, method, params, tgbotapi.RequestFile{Name: kind, Data: tgbotapi.FileBytes{Name: post.FileName, Bytes: post.File}})
+			sent, err = call[sentMessage](ctx, p, method, params, tgbotapi.RequestFile{Name: kind, Data: tgbotapi.FileBytes{Name: post.FileName, Bytes: post.File}})
 		} else {
 			params["link_preview_options"] = noLinkPreviews
-			sent, err = call[message](ctx, p, "sendMessage", withText(params, post.Part))
+			sent, err = call[sentMessage](ctx, p, "sendMessage", withText(params, post.Part))
 		}
 		var refusal *apiError
 		switch {

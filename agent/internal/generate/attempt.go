@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"strings"
 
 	"github.com/parley/parley/agent/internal/prompt"
 	"github.com/parley/parley/agent/model"
@@ -14,20 +13,21 @@ import (
 const maxOverflows = 3
 
 // ask asks one model, making the prompt shorter or plainer for as long as that might help.
-func (g *Generator) ask(ctx context.Context, scene Scene, m prompt.Model, ask Ask) (Draft, error) {
+func (g *Generator) ask(ctx context.Context, scene *Scene, m *prompt.Model, ask Ask) (*Draft, error) {
 	room := m.Room()
 	fidelity := g.fidelity[m.Name]
 	overflows, toolless := 0, false
 	for {
 		p, err := g.fitted(ctx, scene, m, fidelity, room, overflows > 0)
 		if err != nil {
-			return Draft{}, err
+			return nil, err
 		}
 		p.Turn, p.NoCalls = scene.Turn, ask.NoCalls
 		if ask.Nudge != "" {
 			p = p.Nudged(ask.Nudge)
 		}
-		resp, err := g.call(ctx, scene, m, p, func(soFar string) { g.preview(scene, m, soFar) })
+		view := preview{service: g.service, model: m.Name, show: scene.Show}
+		resp, err := g.call(ctx, scene, m, p, view.update)
 		if err == nil {
 			g.fidelity[m.Name] = fidelity
 			return newDraft(m, p, resp), nil
@@ -35,7 +35,7 @@ func (g *Generator) ask(ctx context.Context, scene Scene, m prompt.Model, ask As
 		failure, ok := errors.AsType[*model.Error](err)
 		switch {
 		case !ok:
-			return Draft{}, err
+			return nil, err
 		case failure.Cause == model.NoTools && !toolless:
 			toolless = true
 			scene = withoutTools(scene)
@@ -45,14 +45,14 @@ func (g *Generator) ask(ctx context.Context, scene Scene, m prompt.Model, ask As
 		default:
 			fidelity, ok = plainer(p, failure, g.failures[m.Name])
 			if !ok {
-				return Draft{}, err
+				return nil, err
 			}
 		}
 	}
 }
 
 // fitted builds a prompt, after shortening the history if it needs more than the room.
-func (g *Generator) fitted(ctx context.Context, scene Scene, m prompt.Model, f prompt.Fidelity, room int, mustShrink bool) (prompt.Prompt, error) {
+func (g *Generator) fitted(ctx context.Context, scene *Scene, m *prompt.Model, f prompt.Fidelity, room int, mustShrink bool) (prompt.Prompt, error) {
 	long := g.build(scene, m, f)
 	if long.Tokens <= room {
 		return long, nil
@@ -67,14 +67,14 @@ func (g *Generator) fitted(ctx context.Context, scene Scene, m prompt.Model, f p
 	return short, nil
 }
 
-func withoutTools(scene Scene) Scene {
-	input := scene.Input
-	scene.Input = func() prompt.Input {
-		in := input()
+func withoutTools(scene *Scene) *Scene {
+	toolless := *scene
+	toolless.Input = func() prompt.Input {
+		in := scene.Input()
 		in.Frame = in.Frame.Toolless()
 		return in
 	}
-	return scene
+	return &toolless
 }
 
 // plainer returns the fidelity to try after a failure, if a lower one might help.
@@ -94,31 +94,14 @@ func plainer(p prompt.Prompt, failure *model.Error, earlierFailures int) (prompt
 	return prompt.PlainText, blamesStructure && p.HasStructure
 }
 
-func newDraft(m prompt.Model, p prompt.Prompt, resp model.Response) Draft {
+func newDraft(m *prompt.Model, p prompt.Prompt, resp model.Response) *Draft {
 	content, lostCall := withoutLeaks(resp.Content)
 	entry := sessions.Entry{Type: sessions.Assistant, Message: sessions.Message{Content: content}, Model: m.Name, Prefix: p.Prefix, Usage: resp.Usage}
-	return Draft{Entry: entry, Cut: resp.Cut, Filtered: resp.Filtered, LostCall: lostCall && !resp.Filtered}
-}
-
-// preview shows a reply's start. Reasoning whose tag the chat template opened is
-// known only at its end, so a model that has done that is held back until then.
-func (g *Generator) preview(scene Scene, m prompt.Model, soFar string) {
-	shown := withoutThinking(soFar)
-	thoughtEnded := shown != soFar && strings.Contains(soFar, "</think>")
-	if thoughtEnded && !strings.Contains(soFar, "<think>") {
-		g.service.thinksFirst.Store(m.Name, true)
-	}
-	if _, wait := g.service.thinksFirst.Load(m.Name); wait && !thoughtEnded {
-		return
-	}
-	shown, _ = cutOutsideCode(shown, callMarkupBegun)
-	if shown != "" {
-		scene.Show(shown)
-	}
+	return &Draft{Entry: entry, Cut: resp.Cut, Filtered: resp.Filtered, LostCall: lostCall && !resp.Filtered}
 }
 
 // call makes one attempt, within the caller's budget, and charges for it.
-func (g *Generator) call(ctx context.Context, scene Scene, m prompt.Model, p prompt.Prompt, onText func(string)) (model.Response, error) {
+func (g *Generator) call(ctx context.Context, scene *Scene, m *prompt.Model, p prompt.Prompt, onText func(string)) (model.Response, error) {
 	if err := g.service.check(ctx, scene, m); err != nil {
 		return model.Response{}, err
 	}

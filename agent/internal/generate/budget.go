@@ -33,7 +33,7 @@ func (b Barred) Unwrap() error { return b.error }
 
 // check says why a call must not be made. Each turn checks before every call and
 // charges after it, so turns side by side pass a cap by one call each at most.
-func (s *Service) check(ctx context.Context, scene Scene, m prompt.Model) error {
+func (s *Service) check(ctx context.Context, scene *Scene, m *prompt.Model) error {
 	if scene.Permit != nil {
 		if err := scene.Permit(m.Name); err != nil {
 			return Barred{err}
@@ -61,7 +61,7 @@ func (s *Service) checkTokens(ctx context.Context, c toolcenter.Caller) error {
 	return nil
 }
 
-func (g *Generator) charge(ctx context.Context, c toolcenter.Caller, m prompt.Model, u sessions.Usage, bill model.Bill) {
+func (g *Generator) charge(ctx context.Context, c toolcenter.Caller, m *prompt.Model, u sessions.Usage, bill model.Bill) {
 	spend := store.Spend{Input: u.Input, Output: u.Output, Cached: u.Cached}
 	spend.Cost, spend.Unpriced = g.price(m, u, bill)
 	if g.Spent == 0 {
@@ -78,7 +78,7 @@ func (g *Generator) charge(ctx context.Context, c toolcenter.Caller, m prompt.Mo
 
 // price returns a call's cost, or else its tokens as unpriced. A figure that covers
 // earlier calls too comes less what they were charged.
-func (g *Generator) price(m prompt.Model, u sessions.Usage, bill model.Bill) (cost money.Amount, unpriced int) {
+func (g *Generator) price(m *prompt.Model, u sessions.Usage, bill model.Bill) (cost money.Amount, unpriced int) {
 	var earlier store.Spend
 	if bill.Continued {
 		earlier = g.unsettled[m.Name]

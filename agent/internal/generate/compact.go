@@ -19,8 +19,8 @@ const (
 
 // Compact summarises all but the newest turn, and returns the prompt's size
 // before and after. It reports false if there was nothing to summarise.
-func (g *Generator) Compact(ctx context.Context, scene Scene) (before, after int, compacted bool, err error) {
-	first := scene.Models[0]
+func (g *Generator) Compact(ctx context.Context, scene *Scene) (before, after int, compacted bool, err error) {
+	first := &scene.Models[0]
 	before = g.build(scene, first, prompt.Whole).Estimate
 	compacted, err = g.compact(ctx, scene, first, compaction{trigger: "manual", tokens: before, room: first.Room()})
 	return before, g.build(scene, first, prompt.Whole).Estimate, compacted, err
@@ -28,7 +28,7 @@ func (g *Generator) Compact(ctx context.Context, scene Scene) (before, after int
 
 // shrink makes a prompt fit, by the mildest means that will do: blanking old
 // tool results, then summarising old turns, then blanking this turn's results.
-func (g *Generator) shrink(ctx context.Context, scene Scene, m prompt.Model, long prompt.Prompt, room int) error {
+func (g *Generator) shrink(ctx context.Context, scene *Scene, m *prompt.Model, long prompt.Prompt, room int) error {
 	fitsIn := func(tokens int) bool { return g.build(scene, m, g.fidelity[m.Name]).Estimate <= tokens }
 	// Where the provider counted more than we would, so will it for what is left.
 	room = room * min(long.Estimate, long.Tokens) / long.Tokens
@@ -69,7 +69,7 @@ func lastStep(window []sessions.Entry) int {
 	return -1
 }
 
-func blankBefore(scene Scene, line int) error {
+func blankBefore(scene *Scene, line int) error {
 	in := scene.Input()
 	state, changed := prompt.Blanked(in.Window, in.State, line)
 	if !changed {
@@ -86,9 +86,9 @@ type compaction struct {
 }
 
 // compact replaces older turns with a summary, and reports whether it did.
-func (g *Generator) compact(ctx context.Context, scene Scene, m prompt.Model, c compaction) (bool, error) {
+func (g *Generator) compact(ctx context.Context, scene *Scene, m *prompt.Model, c compaction) (bool, error) {
 	in := scene.Input()
-	in.Model = m
+	in.Model = *m
 	cut, ok := prompt.PlanCut(in, c.keep)
 	if !ok {
 		return false, nil
@@ -117,10 +117,10 @@ func (g *Generator) compact(ctx context.Context, scene Scene, m prompt.Model, c 
 }
 
 // summarise asks the first model, and then the others.
-func (g *Generator) summarise(ctx context.Context, scene Scene, first prompt.Model, cut prompt.Cut, room, size int) (summary string, err error) {
+func (g *Generator) summarise(ctx context.Context, scene *Scene, first *prompt.Model, cut prompt.Cut, room, size int) (summary string, err error) {
 	others := slices.DeleteFunc(slices.Clone(scene.Models), func(m prompt.Model) bool { return m.Name == first.Name })
-	for _, writer := range append([]prompt.Model{first}, others...) {
-		summary, err = g.summariseWith(ctx, scene, writer, cut, min(room, writer.Room()), size)
+	for _, writer := range append([]prompt.Model{*first}, others...) {
+		summary, err = g.summariseWith(ctx, scene, &writer, cut, min(room, writer.Room()), size)
 		if !errors.As(err, new(*model.Error)) {
 			break
 		}
@@ -129,7 +129,7 @@ func (g *Generator) summarise(ctx context.Context, scene Scene, first prompt.Mod
 }
 
 // summariseWith folds the cut into its earlier summary, a context-full at a time.
-func (g *Generator) summariseWith(ctx context.Context, scene Scene, writer prompt.Model, cut prompt.Cut, room, size int) (string, error) {
+func (g *Generator) summariseWith(ctx context.Context, scene *Scene, writer *prompt.Model, cut prompt.Cut, room, size int) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, summaryTimeout)
 	defer cancel()
 	summary := cut.Summary

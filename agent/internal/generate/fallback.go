@@ -43,7 +43,7 @@ func (c *cooling) active(name string) bool {
 
 // A candidate is a model that may be asked for this message.
 type candidate struct {
-	prompt.Model
+	*prompt.Model
 	readyAt time.Time
 	failure *model.Error // its latest
 }
@@ -51,7 +51,8 @@ type candidate struct {
 // candidates puts the models that failed lately last.
 func (g *Generator) candidates(models []prompt.Model) []*candidate {
 	var ready, cool []*candidate
-	for _, m := range models {
+	for i := range models {
+		m := &models[i]
 		if g.service.cooling.active(m.Name) {
 			cool = append(cool, &candidate{Model: m})
 		} else {
@@ -63,14 +64,14 @@ func (g *Generator) candidates(models []prompt.Model) []*candidate {
 
 // withFallback asks one model after another until one answers. A model that
 // might recover is tried again when the others have had their chance.
-func (g *Generator) withFallback(ctx context.Context, scene Scene, ask Ask) (Draft, error) {
+func (g *Generator) withFallback(ctx context.Context, scene *Scene, ask Ask) (*Draft, error) {
 	clear(g.failures)
 	all := g.candidates(scene.Models)
 	for queue := slices.Clone(all); len(queue) > 0; {
 		next := queue[0]
 		queue = queue[1:]
 		if err := scene.Pause(ctx, time.Until(next.readyAt)); err != nil {
-			return Draft{}, err
+			return nil, err
 		}
 		draft, err := g.ask(ctx, scene, next.Model, ask)
 		failure, failed := errors.AsType[*model.Error](err)
@@ -96,5 +97,5 @@ func (g *Generator) withFallback(ctx context.Context, scene Scene, ask Ask) (Dra
 			reported = c.failure
 		}
 	}
-	return Draft{}, reported
+	return nil, reported
 }

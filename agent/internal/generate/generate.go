@@ -106,26 +106,33 @@ type Draft struct {
 
 // Next gets a message from the first model that can give it. If none can, the
 // error is a [*model.Error].
-func (g *Generator) Next(ctx context.Context, scene Scene, ask Ask) (Draft, error) {
+func (g *Generator) Next(ctx context.Context, scene *Scene, ask Ask) (*Draft, error) {
 	draft, err := g.withFallback(ctx, scene, ask)
-	if !isRefusal(err) || len(prompt.TurnStarts(scene.Input().Window)) < 2 {
-		return draft, err
+	if isRefusal(err) {
+		return g.askAlone(ctx, scene, ask, err)
 	}
-	// If this turn is taken by itself, the history is to blame: it trips a content
-	// filter, or is too long in words that we do not know.
-	first := scene.Models[0]
+	return draft, err
+}
+
+// askAlone follows a refusal. If this turn is taken by itself, the history is to blame: it trips a
+// content filter, or is too long in words that we do not know.
+func (g *Generator) askAlone(ctx context.Context, scene *Scene, ask Ask, refusal error) (*Draft, error) {
+	if len(prompt.TurnStarts(scene.Input().Window)) < 2 {
+		return nil, refusal
+	}
+	first := &scene.Models[0]
 	before := g.fidelity[first.Name]
 	tokens := g.build(scene, first, before).Estimate
 	g.fidelity[first.Name] = prompt.OwnTurn
-	draft, aloneErr := g.ask(ctx, scene, first, ask)
+	draft, err := g.ask(ctx, scene, first, ask)
 	g.fidelity[first.Name] = before
-	if aloneErr == nil {
-		_, aloneErr = g.compact(ctx, scene, first, compaction{trigger: afterRefusal, tokens: tokens, room: min(first.Room(), tokens/2)})
+	if err == nil {
+		_, err = g.compact(ctx, scene, first, compaction{trigger: afterRefusal, tokens: tokens, room: min(first.Room(), tokens/2)})
 	}
-	if errors.As(aloneErr, new(*model.Error)) {
-		return Draft{}, err
+	if errors.As(err, new(*model.Error)) {
+		return nil, refusal
 	}
-	return draft, aloneErr
+	return draft, err
 }
 
 func isRefusal(err error) bool {
@@ -133,8 +140,8 @@ func isRefusal(err error) bool {
 	return ok && failure.Failure == model.Refused
 }
 
-func (g *Generator) build(scene Scene, m prompt.Model, f prompt.Fidelity) prompt.Prompt {
+func (g *Generator) build(scene *Scene, m *prompt.Model, f prompt.Fidelity) prompt.Prompt {
 	in := scene.Input()
-	in.Model, in.Fidelity = m, f
+	in.Model, in.Fidelity = *m, f
 	return prompt.Build(in)
 }

@@ -59,7 +59,7 @@ func (r *rig) Usage(context.Context, store.UsageQuery) ([]store.UsageSum, error)
 
 // start returns a function that gets the next message of models a and b.
 func (r *rig) start(t *testing.T) func(Ask) (string, error) {
-	scene := Scene{Providers: map[string]model.Provider{}, Show: func(s string) { r.shown = append(r.shown, s) },
+	scene := &Scene{Providers: map[string]model.Provider{}, Show: func(s string) { r.shown = append(r.shown, s) },
 		Input: func() prompt.Input { return prompt.Input{Frame: &prompt.Frame{}} },
 		Pause: func(_ context.Context, d time.Duration) error {
 			time.Sleep(d)
@@ -74,7 +74,10 @@ func (r *rig) start(t *testing.T) func(Ask) (string, error) {
 	}})
 	return func(ask Ask) (string, error) {
 		draft, err := service.ForTurn(slog.New(slog.DiscardHandler)).Next(t.Context(), scene, ask)
-		return draft.Message.Content.Text(), err
+		if err != nil {
+			return "", err
+		}
+		return draft.Message.Content.Text(), nil
 	}
 }
 

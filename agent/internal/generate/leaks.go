@@ -58,20 +58,20 @@ var (
 	dsmlParameter = regexp.MustCompile(`(?s)` + dsmlTag + `parameter\s+name="([^"]+)"([^>]*)>(.*?)</\s*` + dsmlTag + `parameter>`)
 )
 
-// cutOutsideCode splits a text at the first match that is not quoted as code.
-func cutOutsideCode(s string, pattern *regexp.Regexp) (before, rest string) {
-	for _, match := range pattern.FindAllStringIndex(s, 100) {
-		before = s[:match[0]]
+// cutOutsideCode splits a text at the first match that is not quoted as code, from the line that starts at an offset.
+func cutOutsideCode(s string, from int, pattern *regexp.Regexp) (before, rest string) {
+	for _, match := range pattern.FindAllStringIndex(s[from:], 100) {
+		before, rest = s[:from+match[0]], s[from+match[0]:]
 		line := before[strings.LastIndexByte(before, '\n')+1:]
 		if strings.Count(before, "```")%2 == 0 && strings.Count(line, "`")%2 == 0 {
-			return before, s[match[0]:]
+			return before, rest
 		}
 	}
 	return s, ""
 }
 
 // prose returns what a finished text says to the person, and the tool calls that it spells out after that.
-func prose(s string) (said, markup string) { return cutOutsideCode(withoutThinking(s), callMarkup) }
+func prose(s string) (said, markup string) { return cutOutsideCode(withoutThinking(s), 0, callMarkup) }
 
 // withoutLeaks cleans a message's text. DeepSeek's markup becomes the calls that
 // it stands for. lostCall reports markup that gave no call.

@@ -2,6 +2,7 @@ package generate
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -66,6 +67,24 @@ func TestAReplyThatThinksWithoutEndIsCut(t *testing.T) {
 		}
 		if got := withoutThinking(strings.Repeat(thought, 2000) + "end"); strings.HasSuffix(got, "end") || strings.Contains(got, "x") {
 			t.Errorf("very many of %s: got %.100q", thought, got)
+		}
+	}
+}
+
+func TestAPreviewDoesNotDependOnWhatItShowedBefore(t *testing.T) {
+	pieces := []string{"word ", "\n", "\n", "`", "```", "<", "|", "tool_call>", "[TOOL_", " ", "<think>", "\n<think>", "</think>", "｜DSML"}
+	dice := rand.New(rand.NewPCG(1, 2))
+	for range 2000 {
+		var got, want, soFar string
+		growing := preview{service: &Service{}, show: func(s string) { got = s }}
+		for range 20 {
+			soFar += pieces[dice.IntN(len(pieces))]
+			growing.update(soFar)
+			fresh := preview{service: growing.service, show: func(s string) { want = s }}
+			fresh.update(soFar)
+			if got != want {
+				t.Fatalf("of %q it showed %q, want %q", soFar, got, want)
+			}
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"maps"
 	"strings"
 
 	"github.com/parley/parley/agent/model"
@@ -51,12 +52,37 @@ type reply struct {
 	reasoning          *strings.Builder
 	bare, thinking     strings.Builder // reasoning, as Ollama and as Mistral send it
 	keepsBareReasoning bool
-	details            []detail
+	details            []partialDetail
 	calls              []*partialCall
 	usage              sessions.Usage
 	bill               model.Bill
 	finish             string
 	done               bool
+}
+
+// A partialDetail has the fields that grow apart from the rest, until the reply ends.
+type partialDetail struct {
+	fields detail
+	texts  map[string][]byte
+}
+
+func (d partialDetail) add(piece detail) {
+	for key, value := range piece {
+		if key == "text" || key == "summary" {
+			d.texts[key] = append(d.texts[key], unquote(value)...)
+		} else if unquote(value) != "" {
+			d.fields[key] = value
+		}
+	}
+}
+
+func (d partialDetail) whole() json.RawMessage {
+	for key, text := range d.texts {
+		if len(text) > 0 {
+			d.fields[key] = raw(string(text))
+		}
+	}
+	return raw(d.fields)
 }
 
 type partialCall struct {
@@ -149,20 +175,18 @@ func splitContent(content json.RawMessage) (said, thought string) {
 
 // addDetail joins the pieces of one reasoning item, whose signature covers the whole.
 func (r *reply) addDetail(piece detail) {
-	n := len(r.details)
-	if n == 0 || piece["data"] != nil || !bytes.Equal(r.details[n-1]["type"], piece["type"]) || !bytes.Equal(r.details[n-1]["index"], piece["index"]) {
-		if len(piece) > 0 {
-			r.details = append(r.details, piece)
-		}
+	if len(piece) == 0 {
 		return
 	}
-	for key, value := range piece {
-		if last := r.details[n-1]; key == "text" || key == "summary" {
-			last[key] = raw(unquote(last[key]) + unquote(value))
-		} else if unquote(value) != "" {
-			last[key] = value
-		}
+	var last detail
+	if len(r.details) > 0 {
+		last = r.details[len(r.details)-1].fields
 	}
+	goesOn := last != nil && piece["data"] == nil && bytes.Equal(last["type"], piece["type"]) && bytes.Equal(last["index"], piece["index"])
+	if !goesOn {
+		r.details = append(r.details, partialDetail{maps.Clone(piece), map[string][]byte{}})
+	}
+	r.details[len(r.details)-1].add(piece)
 }
 
 // unquote returns a JSON string's text, "" for null, and any other value as written.
@@ -188,10 +212,11 @@ func (r *reply) addCall(piece toolCall) {
 	}
 	// A piece that starts with all we have repeats it, unless it could be a nested value.
 	have := bytes.TrimSpace(call.arguments)
+	mayNest := bytes.HasSuffix(have, []byte(":")) || bytes.HasSuffix(have, []byte("["))
+	repeats := len(have) > 0 && !mayNest && bytes.HasPrefix([]byte(arguments), call.arguments)
 	switch {
 	case arguments == "":
-	case json.Valid(have) && strings.HasPrefix(arguments, "{"),
-		len(have) > 0 && !bytes.HasSuffix(have, []byte(":")) && !bytes.HasSuffix(have, []byte("[")) && strings.HasPrefix(arguments, string(call.arguments)):
+	case repeats, strings.HasPrefix(arguments, "{") && json.Valid(have):
 		if arguments != "{}" {
 			call.arguments = []byte(arguments)
 		}
@@ -219,9 +244,10 @@ func (r *reply) callFor(index, id, name, arguments string) *partialCall {
 			continue
 		}
 		// A name starts a new call if it comes with another id, or if this call is complete.
+		named := name != "" && call.name != ""
 		another := id != "" && call.id != ""
-		complete := id == "" && json.Valid(call.arguments) && (name != call.name || index == "" && arguments != "")
-		if name == "" || call.name == "" || !another && !complete {
+		complete := named && id == "" && (name != call.name || index == "" && arguments != "") && json.Valid(call.arguments)
+		if !named || !another && !complete {
 			call.id = cmp.Or(call.id, id)
 			return call
 		}
@@ -245,7 +271,7 @@ func (r *reply) response() (model.Response, error) {
 			kept.Text = new(r.reasoning.String())
 		}
 		for _, d := range r.details {
-			kept.Details = append(kept.Details, raw(d))
+			kept.Details = append(kept.Details, d.whole())
 		}
 		resp.Content = append(resp.Content, sessions.Block{Type: sessions.BlockReasoning, Opaque: raw(kept)})
 	}

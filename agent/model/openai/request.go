@@ -111,29 +111,38 @@ func (p *provider) request(req model.Request, quirks uint32) (body request, tool
 }
 
 func userMessages(content sessions.Content) (messages []message) {
-	var said parts
-	media := false
+	hasText, hasMedia := false, false
 	for _, b := range content {
 		switch b.Type {
 		case sessions.BlockToolResult:
 			messages = append(messages, message{Role: "tool", ToolCallID: b.ToolUseID, Content: b.Content.Text()})
 		case sessions.BlockText:
-			said = append(said, part{Type: "text", Text: b.Text})
-		case sessions.BlockImage:
-			said = append(said, part{Type: "image_url", Image: &imageURL{wire.DataURL(b)}})
-			media = true
-		case sessions.BlockDocument:
-			said = append(said, part{Type: "file", File: &file{path.Base(b.Path), wire.DataURL(b)}})
-			media = true
+			hasText = true
+		case sessions.BlockImage, sessions.BlockDocument:
+			hasMedia = true
 		}
 	}
-	if media {
-		return append(messages, message{Role: "user", Content: said})
+	if hasMedia {
+		return append(messages, message{Role: "user", Content: partsOf(content)})
 	}
-	if len(said) > 0 {
+	if hasText {
 		return append(messages, message{Role: "user", Content: content.Text()})
 	}
 	return messages
+}
+
+func partsOf(content sessions.Content) (said parts) {
+	for _, b := range content {
+		switch b.Type {
+		case sessions.BlockText:
+			said = append(said, part{Type: "text", Text: b.Text})
+		case sessions.BlockImage:
+			said = append(said, part{Type: "image_url", Image: &imageURL{wire.DataURL(b)}})
+		case sessions.BlockDocument:
+			said = append(said, part{Type: "file", File: &file{path.Base(b.Path), wire.DataURL(b)}})
+		}
+	}
+	return said
 }
 
 func assistantMessage(content sessions.Content, quirks uint32) message {

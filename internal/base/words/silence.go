@@ -27,5 +27,6 @@ func MeansSilence(report string) bool {
 
 // MayBecomeSilence reports whether a reply's start could still turn out to be the sign.
 func MayBecomeSilence(soFar string) bool {
-	return strings.HasPrefix(Silence, strings.ToUpper(bareWords(soFar)))
+	bare := bareWords(soFar)
+	return len(bare) <= len(Silence) && strings.HasPrefix(Silence, strings.ToUpper(bare))
 }
