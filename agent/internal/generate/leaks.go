@@ -24,6 +24,9 @@ func dropThoughts(s string, passes int) string {
 	if passes == 0 {
 		return ""
 	}
+	if !strings.Contains(s, "<") && strings.TrimSpace(s) != "" {
+		return s
+	}
 	for _, tag := range []string{"think", "thinking", "thought", "reasoning"} {
 		opening, closing := "<"+tag+">", "</"+tag+">"
 		trimmed := strings.TrimLeft(s, " \r\n")
