@@ -88,6 +88,38 @@ func TestDiscordCatchesUpAfterALongAbsence(t *testing.T) {
 	equal(d.world, "model calls", len(d.model.Requests()), 9)
 }
 
+func TestDiscordGoesOnWithoutOneChatsHistory(t *testing.T) {
+	d := newDiscordWorld(t)
+	d.configure(obj{"busy": "queue"})
+	d.start()
+	d.exchange(utterance{from: anOwner, text: "before"})
+	d.exchange(utterance{text: "before"})
+	d.leave()
+	d.say(utterance{text: "missed"})
+	d.say(utterance{from: anOwner, text: "missed too"})
+	var mended atomic.Bool
+	d.fake.Intercept(func(c discordtest.Call) *discordtest.Fault {
+		if strings.HasPrefix(c.Query, "after=") && strings.Contains(c.Path, discordChannel(aMember)) && !mended.Load() {
+			return &discordtest.Fault{Status: 500, Message: "Internal Server Error"}
+		}
+		return nil
+	})
+	d.start()
+	d.see(anOwner, "echo: missed too")
+	d.say(utterance{text: "meanwhile"})
+	d.see(aMember, "echo: meanwhile")
+
+	d.stop() // the gap outlasts a restart
+	d.start()
+	d.say(utterance{text: "again"})
+	d.see(aMember, "echo: again")
+	mended.Store(true)
+	d.see(aMember, "echo: missed")
+	d.say(utterance{text: "after"})
+	d.see(aMember, "echo: after")
+	equal(d.world, "answers", d.transcript(aMember), "echo: before|echo: meanwhile|echo: again|echo: missed|echo: after")
+}
+
 func TestDiscordCatchesUpOnADayAtMost(t *testing.T) {
 	d := newDiscordWorld(t)
 	d.start()

@@ -70,7 +70,9 @@ type Platform struct {
 	// Owned by Receive.
 	fatal          error
 	contentRefused bool
-	menuSet        atomic.Bool
+	// historyFailed has the chats whose history has ended a Receive since the bot last caught up.
+	historyFailed []string
+	menuSet       atomic.Bool
 }
 
 // New returns a bot that has not yet called Discord.

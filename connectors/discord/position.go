@@ -4,23 +4,16 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"time"
 
-	"github.com/parley/parley/connectors"
 	"github.com/parley/parley/internal/base/text"
-	"github.com/parley/parley/internal/transport/outbound"
 )
 
-const (
-	// maxKnownChats bounds the position, and the calls that follow an absence. The longest quiet goes first.
-	maxKnownChats = 500
-	// maxAbsence bounds how far back it catches up. The inbox knows a repeat for longer.
-	maxAbsence = 24 * time.Hour
-)
+// maxKnownChats bounds the position, and the calls that follow an absence. The longest quiet goes first.
+const maxKnownChats = 500
 
 // A position is how far the bot has read. It is stored as JSON, and is never ahead of the inbox.
 type position struct {
@@ -83,6 +76,7 @@ func (r *receiver) begin(ctx context.Context, f frame) error {
 	r.Session.URL = cmp.Or(given.URL, r.Session.URL)
 	r.Session.Seq = f.Seq
 	r.Behind = true
+	r.arrears = arrears{}
 	if !r.readsContent.Load() {
 		r.bot.Logger().Warn("the Message Content intent is off, so in channels the bot reads only what mentions it by name")
 	}
@@ -92,41 +86,4 @@ func (r *receiver) begin(ctx context.Context, f frame) error {
 		}
 	}
 	return r.save(ctx)
-}
-
-// catchUp takes in what the known chats got since their last messages, the liveliest first.
-func (r *receiver) catchUp(ctx context.Context) error {
-	for _, channel := range slices.Backward(r.quietestFirst()) {
-		err := r.catchUpIn(ctx, channel)
-		if connectors.IsFinal(err) {
-			r.bot.Logger().Warn("what was missed in a chat cannot be fetched", "channel", channel, "err", err)
-			delete(r.Last, channel)
-		} else if err != nil {
-			return err
-		}
-	}
-	r.Behind = false
-	return r.save(ctx)
-}
-
-func (r *receiver) catchUpIn(ctx context.Context, channel string) error {
-	after := slices.MaxFunc([]string{r.Last[channel], idAt(time.Now().Add(-maxAbsence))}, compareIDs)
-	for {
-		if r.config.Pacing {
-			outbound.Sleep(ctx, r.Limits().Overall)
-		}
-		page, err := get[[]json.RawMessage](ctx, r.Platform, fmt.Sprintf("/channels/%s/messages?after=%s&limit=%d", channel, after, maxBatch))
-		if err != nil {
-			return err
-		}
-		var batch []frame
-		for _, raw := range slices.Backward(page) { // it has the newest first
-			batch = append(batch, frame{Event: "MESSAGE_CREATE", Data: raw})
-		}
-		err = r.take(ctx, batch)
-		if err != nil || len(page) < maxBatch || compareIDs(r.Last[channel], after) <= 0 {
-			return err
-		}
-		after = r.Last[channel]
-	}
 }

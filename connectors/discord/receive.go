@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/bwmarrin/discordgo"
@@ -42,6 +43,7 @@ type receiver struct {
 	app     application
 	helpers errgroup.Group
 	position
+	arrears arrears
 	// live is false while what arrives was written during an absence.
 	live bool
 }
@@ -114,16 +116,28 @@ func (r *receiver) connect(ctx context.Context) (again bool, err error) {
 	}
 	defer s.close()
 	r.live = false
-	for first := range s.events {
-		batch := []frame{first}
-		for len(batch) < maxBatch && len(s.events) > 0 {
-			batch = append(batch, <-s.events)
-		}
-		if err := r.handle(ctx, batch); err != nil {
-			return false, fmt.Errorf("a message could not be taken in, and will be asked for again: %w", err)
+	for err == nil {
+		select {
+		case first, open := <-s.events:
+			if !open {
+				return r.ended(s.err)
+			}
+			err = r.handle(ctx, gather(first, s.events))
+		case <-r.arrears.due:
+			r.arrears.due = nil
+			err = r.catchUp(ctx)
 		}
 	}
-	return r.ended(s.err)
+	return false, fmt.Errorf("a message could not be taken in, and will be asked for again: %w", err)
+}
+
+// gather returns an event and those that are waiting behind it.
+func gather(first frame, waiting <-chan frame) []frame {
+	batch := []frame{first}
+	for len(batch) < maxBatch && len(waiting) > 0 {
+		batch = append(batch, <-waiting)
+	}
+	return batch
 }
 
 // ended acts on the reason for which a connection ended.
@@ -163,7 +177,7 @@ func (r *receiver) handle(ctx context.Context, batch []frame) error {
 			return err
 		}
 	}
-	if r.Behind { // it goes first, or a new message would move a chat's position past the missed ones
+	if r.Behind && r.arrears.due == nil { // it goes first, or a new message would move a chat's position past the missed ones
 		if err := r.catchUp(ctx); err != nil {
 			return err
 		}
@@ -195,8 +209,10 @@ func (r *receiver) take(ctx context.Context, batch []frame) (err error) {
 		}
 		if failed == nil {
 			r.Session.Seq = max(r.Session.Seq, batch[i].Seq)
-			r.advance(in.channel, in.message)
 			changed = changed || in.matters
+		}
+		if failed == nil && !slices.Contains(r.arrears.channels, in.channel) {
+			r.advance(in.channel, in.message)
 		}
 	}
 	if changed {
