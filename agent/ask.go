@@ -105,7 +105,7 @@ func (a *Agent) post(ctx context.Context, q *turns.Question, t *turn) error {
 		if c.Bot == "" {
 			return nil
 		}
-		reply := t.message.reply(q.ID, shown.Markdown(c.Language))
+		reply := t.message.reply(q.ID, shown.markdownFor(c.Bot, c.Language))
 		if t.inBackground() && !q.AsksLeave() {
 			reply.Text = config.Hint(c.Bot, words.TaskAsks).In(c.Language, text.Code(text.Line(t.message.Text, 60)), q.ID) + "\n\n" + reply.Text
 		}
@@ -127,7 +127,7 @@ func (a *Agent) postToOwners(ctx context.Context, q *turns.Question, t *turn) er
 	results := make([]error, len(owners))
 	var telling sync.WaitGroup
 	for i, owner := range owners {
-		reply := Reply{Key: newKey(), Text: shown.Markdown(c.Language), Buttons: shown.Buttons(c.Language), Language: c.Language}
+		reply := Reply{Key: newKey(), Text: shown.markdownFor(owner.Bot, c.Language), Buttons: shown.Buttons(c.Language), Language: c.Language}
 		tell := func() error { return a.line.Tell(ctx, owner, reply) }
 		telling.Go(func() { results[i] = a.desk.Show(q, turns.Place{Bot: owner.Bot, User: owner.User}, tell) })
 	}

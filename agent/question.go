@@ -12,6 +12,7 @@ import (
 	"github.com/parley/parley/agent/internal/turns"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/toolcenter"
 )
 
@@ -40,7 +41,10 @@ func questionOf(q *turns.Question) Question {
 }
 
 // Markdown words the question, with the exact tool and arguments.
-func (q Question) Markdown(language string) string {
+func (q Question) Markdown(language string) string { return q.markdownFor("", language) }
+
+// markdownFor names commands as people type them to a bot.
+func (q Question) markdownFor(bot, language string) string {
 	if q.Input == nil {
 		var options strings.Builder
 		for i, option := range q.Options {
@@ -50,9 +54,9 @@ func (q Question) Markdown(language string) string {
 	}
 	arguments := text.Fence("json", q.Arguments())
 	if !q.ForOwners {
-		return words.AskConfirm.In(language, text.Code(q.Tool), arguments, q.ID)
+		return config.Hint(bot, words.AskConfirm).In(language, text.Code(q.Tool), arguments, q.ID)
 	}
-	return words.AskOwner.In(language, text.Code(q.Requester.Name+" ("+q.Requester.Identity+")"), text.Code(q.Tool), arguments, q.ID)
+	return config.Hint(bot, words.AskOwner).In(language, text.Code(q.Requester.Name+" ("+q.Requester.Identity+")"), text.Code(q.Tool), arguments, q.ID)
 }
 
 // Arguments returns Input indented, then any Subject, with the characters that

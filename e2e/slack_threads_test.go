@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
@@ -153,6 +154,16 @@ func TestSlackEditsAndDeletions(t *testing.T) {
 	s.lacks(s.lastBody(), "hunter2", "at noon")
 	s.fake.Edit(group, root, slackMention+"when?")
 	equal(s.world, "the thread of the edit's answer", s.threadOf("when?"), root)
+}
+
+func TestSlackQuestionNamesCommandsThatCanBeTyped(t *testing.T) {
+	s := newSlackWorld(t)
+	s.write("config/tools.json", toJSON(writingNeeds("confirm")))
+	s.start()
+	question := s.exchange(utterance{text: writeApples}).text
+	s.lacks(question, "/approve", "/deny")
+	s.say(utterance{text: regexp.MustCompile(`!approve \w+`).FindString(question)})
+	s.see(aMember, "got: ")
 }
 
 func TestSlackCommands(t *testing.T) {
