@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/parley/parley/internal/base/notice"
 )
 
 const (
@@ -36,10 +38,7 @@ func (f *Feed) Observe(e Event) {
 		f.pending = slices.Delete(f.pending, 0, 1)
 	}
 	f.pending = append(f.pending, e)
-	select {
-	case f.wake <- struct{}{}:
-	default:
-	}
+	notice.Ring(f.wake)
 }
 
 func (f *Feed) take() []Event {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/parley/parley/agent/internal/turns"
+	"github.com/parley/parley/internal/base/notice"
 	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/cluster"
 	"github.com/parley/parley/internal/store"
@@ -108,12 +109,7 @@ func (l *sharedLine) keep(ctx context.Context, m Message) error {
 	return l.place(ctx, m, p)()
 }
 
-func (l *sharedLine) wake() {
-	select {
-	case l.placed <- struct{}{}:
-	default:
-	}
-}
+func (l *sharedLine) wake() { notice.Ring(l.placed) }
 
 // pickUp queues what is placed with this node, until ctx ends.
 func (l *sharedLine) pickUp(ctx context.Context) {

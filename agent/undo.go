@@ -8,6 +8,7 @@ import (
 
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
+	"github.com/parley/parley/internal/people"
 	"github.com/parley/parley/sessions"
 	"github.com/parley/parley/toolcenter"
 )
@@ -120,7 +121,7 @@ func (t *turn) becomeSpeakerOf(ctx context.Context, lines []sessions.Entry) erro
 	}
 	speaker := t.caller
 	speaker.Identity, speaker.Name = lines[i].Identity, lines[i].Speaker
-	speaker.User = speaker.Identity[strings.LastIndexByte(speaker.Identity, ':')+1:]
+	speaker.User = people.UserOf(speaker.Identity)
 	speaker.Person = ""
 	speaker.InTenant = false // only a message of their own shows that
 	speaker, err := t.agent.options.People.Resolve(ctx, speaker)

@@ -22,6 +22,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/parley/parley/connectors"
+	"github.com/parley/parley/internal/base/cache"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/config"
@@ -80,9 +81,9 @@ func New(o Options) *Platform {
 	transport := outbound.Transport(o.Config.Proxy)
 	transport.MaxConnsPerHost = maxConnections
 	p := &Platform{config: o.Config, store: o.Store, client: &http.Client{Transport: transport}}
-	p.privateChannels, _ = lru.New[string, string](cacheSize) // only a size below one fails
-	p.channels, _ = lru.New[string, discordgo.Channel](cacheSize)
-	p.ownRoles, _ = lru.New[string, string](cacheSize)
+	p.privateChannels = cache.New[string, string](cacheSize)
+	p.channels = cache.New[string, discordgo.Channel](cacheSize)
+	p.ownRoles = cache.New[string, string](cacheSize)
 	return p
 }
 

@@ -14,6 +14,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/parley/parley/connectors"
+	"github.com/parley/parley/internal/base/cache"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/internal/transport/feishuapi"
@@ -56,13 +57,13 @@ func New(o Options) *Platform {
 		config:    o.Config,
 		api:       o.API,
 		store:     o.Store,
-		names:     newCache[string](),
-		languages: newCache[string](),
-		topics:    newCache[bool](),
-		threads:   newCache[string](),
-		fromBot:   newCache[bool](),
-		sequences: newCache[int](),
-		modes:     newCache[chatMode](),
+		names:     cache.New[string, string](cacheSize),
+		languages: cache.New[string, string](cacheSize),
+		topics:    cache.New[string, bool](cacheSize),
+		threads:   cache.New[string, string](cacheSize),
+		fromBot:   cache.New[string, bool](cacheSize),
+		sequences: cache.New[string, int](cacheSize),
+		modes:     cache.New[string, chatMode](cacheSize),
 	}
 }
 
@@ -125,8 +126,3 @@ func (p *Platform) botInfo(ctx context.Context) (botInfo, error) {
 
 // cacheSize bounds each thing that a Platform remembers.
 const cacheSize = 8192
-
-func newCache[V any]() *lru.Cache[string, V] {
-	cache, _ := lru.New[string, V](cacheSize) // only a size below one fails
-	return cache
-}

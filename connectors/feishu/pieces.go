@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/parley/parley/internal/base/cache"
 )
 
 const (
@@ -16,10 +18,7 @@ const (
 // An event that it gives up on is not acknowledged, so Feishu sends it again.
 type pieces struct{ partial *lru.Cache[string, [][]byte] }
 
-func newPieces() pieces {
-	partial, _ := lru.New[string, [][]byte](maxPartialEvents) // only a size below one fails
-	return pieces{partial}
-}
+func newPieces() pieces { return pieces{cache.New[string, [][]byte](maxPartialEvents)} }
 
 // join returns the frame's event, once all its frames have come, in any order.
 func (p pieces) join(f frame) (event []byte, whole bool) {

@@ -17,6 +17,7 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/parley/parley/connectors"
+	"github.com/parley/parley/internal/base/cache"
 	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/transport/outbound"
 )
@@ -53,7 +54,7 @@ func New(o Options) *Platform {
 	transport := outbound.Transport(o.Proxy)
 	transport.MaxConnsPerHost = maxConnections
 	p := &Platform{options: o, transport: transport,
-		profiles: newCache[profile](), directs: newCache[string](), askers: newCache[recipient](), streamed: newCache[string]()}
+		profiles: cache.New[string, profile](cacheSize), directs: cache.New[string, string](cacheSize), askers: cache.New[string, recipient](cacheSize), streamed: cache.New[string, string](cacheSize)}
 	p.api = p.newAPI(0)
 	return p
 }
@@ -61,11 +62,6 @@ func New(o Options) *Platform {
 func (p *Platform) newAPI(timeout time.Duration) *slack.Client {
 	return slack.New(p.options.BotToken, slack.OptionAppLevelToken(p.options.AppToken), slack.OptionAPIURL(p.options.APIURL+"/"),
 		slack.OptionHTTPClient(&http.Client{Transport: p.transport, Timeout: timeout}))
-}
-
-func newCache[V any]() *lru.Cache[string, V] {
-	cache, _ := lru.New[string, V](cacheSize) // only a size below one fails
-	return cache
 }
 
 // Limits implements [connectors.Platform]. A workspace has about 50 edits a minute, so previews thin out.

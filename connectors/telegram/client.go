@@ -17,6 +17,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/parley/parley/connectors"
+	"github.com/parley/parley/internal/base/cache"
 	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/transport/outbound"
 )
@@ -59,10 +60,8 @@ type Platform struct {
 func New(o Options) *Platform {
 	transport := outbound.Transport(o.Proxy)
 	transport.MaxConnsPerHost = maxConnections
-	albums, _ := lru.New[string, bool](cacheSize) // only a size below one fails
-	latest, _ := lru.New[string, lastMessage](cacheSize)
-	standings, _ := lru.New[string, standing](cacheSize)
-	return &Platform{options: o, client: &http.Client{Transport: transport}, albums: albums, latest: latest, standings: standings}
+	return &Platform{options: o, client: &http.Client{Transport: transport}, albums: cache.New[string, bool](cacheSize),
+		latest: cache.New[string, lastMessage](cacheSize), standings: cache.New[string, standing](cacheSize)}
 }
 
 // Limits implements [connectors.Platform].

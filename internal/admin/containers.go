@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/parley/parley/internal/base/notice"
 	"github.com/parley/parley/internal/proc/container"
 	"github.com/parley/parley/internal/store"
 	"github.com/parley/parley/internal/transport/outbound"
@@ -39,10 +40,7 @@ func (s *Sweeper) Note(ctx context.Context) {
 	if err := s.Store.SetSetting(ctx, s.key(), "yes"); err != nil {
 		s.Logger.Warn("a container could not be noted for the sweep", "err", err)
 	}
-	select {
-	case s.made <- struct{}{}:
-	default:
-	}
+	notice.Ring(s.made)
 }
 
 // Run removes the containers that keeps does not claim, and sleeps while there are none to look after.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/parley/parley/internal/base/money"
+	"github.com/parley/parley/internal/base/notice"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/cluster"
 	"github.com/parley/parley/internal/config"
@@ -73,10 +74,7 @@ func (s *Service) Wake() {
 	if s == nil {
 		return
 	}
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	notice.Ring(s.wake)
 }
 
 // Edition changes whenever passages get vectors.

@@ -34,7 +34,7 @@ func (p *People) Revoke(ctx context.Context, ref string) (r Revoked, err error) 
 	name := config.PersonName(ref)
 	if bot := botFor(connectors, name); errors.Is(err, errUnknown) && bot != "" && strings.Contains(ref, ":") {
 		// A listed group or a tenant admits people who have yet to write.
-		found, err = []store.Identity{{Identity: Identity(bot, userOf(name)), Bot: bot}}, nil
+		found, err = []store.Identity{{Identity: Identity(bot, UserOf(name)), Bot: bot}}, nil
 		r.Unseen = true
 	}
 	if account := signOnNamed(name); errors.Is(err, errUnknown) && account != "" && connectors.OIDC.Issuer != "" {

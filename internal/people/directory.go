@@ -46,7 +46,7 @@ func (p *People) matching(known []store.Identity, name string) (exact, short []s
 	for _, k := range known {
 		if k.Identity == name || k.Person == name {
 			exact = append(exact, k)
-		} else if userOf(k.Identity) == name || shortIdentity(k.Identity) == name || hasAddress(k, name) {
+		} else if UserOf(k.Identity) == name || shortIdentity(k.Identity) == name || hasAddress(k, name) {
 			short = append(short, k)
 		}
 	}
@@ -109,7 +109,7 @@ func (p *People) standingLocked(k store.Identity) store.Identity {
 		outside = p.roleLocked(k, toolcenter.Caller{})
 	}
 	for _, bot := range bots {
-		c := PrivateChat(bot, userOf(k.Identity))
+		c := PrivateChat(bot, UserOf(k.Identity))
 		c.InTenant = k.InTenant
 		outside = higher(outside, p.roleLocked(k, c))
 		c.Chat = k.ListedChat
@@ -124,7 +124,7 @@ func (p *People) standingLocked(k store.Identity) store.Identity {
 
 // botsOfLocked lists the configured bots that an identity can write to.
 func (p *People) botsOfLocked(identity string) []string {
-	return slices.DeleteFunc(slices.Clone(p.config.Listed), func(bot string) bool { return Identity(bot, userOf(identity)) != identity })
+	return slices.DeleteFunc(slices.Clone(p.config.Listed), func(bot string) bool { return Identity(bot, UserOf(identity)) != identity })
 }
 
 // stored returns identities as the store has them, or would.
@@ -233,8 +233,8 @@ func (p *People) Unmatched(ctx context.Context) (why func(name string) string, e
 // botFor returns a configured bot whose user the name could be, or "".
 func botFor(c config.Connectors, name string) string {
 	for _, bot := range c.Listed {
-		identity := Identity(bot, userOf(name))
-		if (identity == name || shortIdentity(identity) == name) && config.PlatformOf(bot).UserID.MatchString(userOf(name)) && c.Rules[bot].Problem == "" {
+		identity := Identity(bot, UserOf(name))
+		if (identity == name || shortIdentity(identity) == name) && config.PlatformOf(bot).UserID.MatchString(UserOf(name)) && c.Rules[bot].Problem == "" {
 			return bot
 		}
 	}

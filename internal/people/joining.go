@@ -118,7 +118,7 @@ func (p *People) ConfirmJoin(ctx context.Context, account, shown string) (toolce
 	if _, err := p.linkLocked(ctx, account, j.Identity); err != nil {
 		return toolcenter.Caller{}, err
 	}
-	c := PrivateChat(j.Bot, userOf(j.Identity))
+	c := PrivateChat(j.Bot, UserOf(j.Identity))
 	c.Language = j.Language
 	return p.Resolve(ctx, c)
 }

@@ -86,7 +86,7 @@ func (p *People) SettlePairing(ctx context.Context, code string, role toolcenter
 	if i < 0 {
 		return toolcenter.Caller{}, fmt.Errorf("no request has the code %q; codes last an hour, and `parley pair list` shows those waiting", code)
 	}
-	c := PrivateChat(waiting[i].Bot, userOf(waiting[i].Identity))
+	c := PrivateChat(waiting[i].Bot, UserOf(waiting[i].Identity))
 	c.Name, c.Language, c.Role = waiting[i].Name, waiting[i].Language, role
 	if role == "" {
 		return c, p.recorded(ctx, p.store.DenyPairing(ctx, waiting[i].Code), "pair deny", c.Identity)

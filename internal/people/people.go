@@ -294,19 +294,19 @@ func SettingsIn(c toolcenter.Caller, rules config.Chat) config.ChatOverride {
 	return rules.InMoved(c.Chat, c.User, c.Topic)
 }
 
-// userOf is the platform's id within an identity.
-func userOf(identity string) string { return identity[strings.LastIndexByte(identity, ':')+1:] }
+// UserOf is the platform's id within an identity.
+func UserOf(identity string) string { return identity[strings.LastIndexByte(identity, ':')+1:] }
 
 // UserAt returns the user that an identity is at a bot, and whether it can write to that bot at all.
 func UserAt(bot, identity string) (user string, ok bool) {
-	user = userOf(identity)
+	user = UserOf(identity)
 	return user, Identity(bot, user) == identity
 }
 
 // shortIdentity leaves out the bot that an identity may name.
 func shortIdentity(identity string) string {
 	if channel, _, ok := strings.Cut(identity, ":"); ok && !IsSignOn(identity) {
-		return channel + ":" + userOf(identity)
+		return channel + ":" + UserOf(identity)
 	}
 	return identity
 }

@@ -26,8 +26,8 @@ type GroupLine struct {
 
 const (
 	blockedIdentities = `(SELECT identity FROM identities JOIN blocks USING (person))`
-	selectGroupLines  = `SELECT seq, key, bot, conversation, identity, user_id, name, text, files, written, edited, shown_in
-		FROM group_lines WHERE conversation = ? AND written > ? AND identity NOT IN ` + blockedIdentities
+	selectGroupLines  = `SELECT seq, key, bot, conversation, identity, user_id, name, text, files, written, edited, shown_in FROM group_lines `
+	showableLines     = selectGroupLines + `WHERE conversation = ? AND written > ? AND identity NOT IN ` + blockedIdentities
 )
 
 func groupLineFields(l *GroupLine) []any {
@@ -35,13 +35,6 @@ func groupLineFields(l *GroupLine) []any {
 }
 
 func groupLinesSince(at time.Time) int64 { return at.Add(-groupLinesFor).UnixMilli() }
-
-// startInOrder starts a write that keeps its place among those of [Store.Accept].
-func (s *Store) startInOrder(ctx context.Context, run func(*tx)) (wait func() error) {
-	in, _ := ctx.Value(sequenceKey{}).(*sequence)
-	done := s.writer.start(ctx, in, run)
-	return func() error { return <-done }
-}
 
 // KeepGroupLine starts to store a line, and drops all but its conversation's last keep.
 // A repeat, a line that is too old and a blocked person's are left out.
@@ -79,13 +72,13 @@ func (s *Store) ClaimGroupLines(ctx context.Context, conversation, key string, k
 	if err != nil {
 		return nil, err
 	}
-	lines, err := all(ctx, s, groupLineFields, selectGroupLines+` ORDER BY seq`, conversation, groupLinesSince(time.Now()))
+	lines, err := all(ctx, s, groupLineFields, showableLines+` ORDER BY seq`, conversation, groupLinesSince(time.Now()))
 	return lines[max(0, len(lines)-keep):], err
 }
 
 // GroupLine returns one of a conversation's lines.
 func (s *Store) GroupLine(ctx context.Context, conversation string, seq int64) (GroupLine, error) {
-	return one(ctx, s, groupLineFields, selectGroupLines+` AND seq = ?`, conversation, groupLinesSince(time.Now()), seq)
+	return one(ctx, s, groupLineFields, showableLines+` AND seq = ?`, conversation, groupLinesSince(time.Now()), seq)
 }
 
 // TrimGroupLines removes the lines that are too old at that time, and all but the last keep in each of a bot's conversations.
@@ -113,6 +106,5 @@ func (s *Store) EraseGroupLinesOf(ctx context.Context, identity string) (n int64
 
 // GroupLinesOf returns the lines that are kept of a person.
 func (s *Store) GroupLinesOf(ctx context.Context, person string) ([]GroupLine, error) {
-	return all(ctx, s, groupLineFields, `SELECT seq, key, bot, conversation, identity, user_id, name, text, files, written, edited, shown_in
-		FROM group_lines WHERE identity IN (SELECT identity FROM identities WHERE person = ?) ORDER BY seq`, person)
+	return all(ctx, s, groupLineFields, selectGroupLines+`WHERE identity IN (SELECT identity FROM identities WHERE person = ?) ORDER BY seq`, person)
 }

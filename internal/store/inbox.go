@@ -43,13 +43,19 @@ func (s *Store) Accept(ctx context.Context, key string, session Session, message
 	return s.startAccepting(ctx, func(t *tx) error { return t.accept(ctx, key, session, message) })
 }
 
-// startAccepting starts a write whose refusal is no failure of its commit.
+// startInOrder starts a write that keeps its place among those of [Store.Accept].
+func (s *Store) startInOrder(ctx context.Context, run func(*tx)) (wait func() error) {
+	in, _ := ctx.Value(sequenceKey{}).(*sequence)
+	done := s.writer.start(ctx, in, run)
+	return func() error { return <-done }
+}
+
+// startAccepting is startInOrder for a write whose refusal is no failure of its commit.
 func (s *Store) startAccepting(ctx context.Context, accept func(*tx) (refusal error)) (wait func() error) {
 	var refusal error
-	in, _ := ctx.Value(sequenceKey{}).(*sequence)
-	done := s.writer.start(ctx, in, func(t *tx) { refusal = accept(t) })
+	committed := s.startInOrder(ctx, func(t *tx) { refusal = accept(t) })
 	return func() error {
-		if err := <-done; err != nil {
+		if err := committed(); err != nil {
 			return err
 		}
 		return refusal
@@ -67,6 +73,11 @@ func (t *tx) accept(ctx context.Context, key string, session Session, message []
 	t.index(session)
 	t.postAlong(ctx)
 	return nil
+}
+
+// Received reports whether a message with this key was accepted, and is still remembered.
+func (s *Store) Received(ctx context.Context, key string) (bool, error) {
+	return one(ctx, s, column[bool], `SELECT EXISTS (SELECT 1 FROM inbox WHERE key = ?)`, key)
 }
 
 // Unretired returns the rows that are waiting or whose log may not be synced,

@@ -2,6 +2,8 @@ package store
 
 import (
 	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/parley/parley/internal/base/cache"
 )
 
 const memoSize = 4096
@@ -20,10 +22,7 @@ type memoised[V any] struct {
 
 func outdatesMemos(table string) bool { return table == "settings" || table == "notes" }
 
-func newMemo[V any](w *writer) memo[V] {
-	kept, _ := lru.New[string, memoised[V]](memoSize) // only a size below one fails
-	return memo[V]{w, kept}
-}
+func newMemo[V any](w *writer) memo[V] { return memo[V]{w, cache.New[string, memoised[V]](memoSize)} }
 
 func (m memo[V]) get(key string, read func() (V, error)) (V, error) {
 	edition := m.writer.edition.Load()

@@ -122,10 +122,11 @@ func (n Notes) Matching(ctx context.Context, limit int, terms ...string) ([]int6
 		return all(ctx, n.store, column[int64], `SELECT id FROM notes WHERE scope = ? AND words @> words(?) ORDER BY id DESC LIMIT ?`,
 			n.scope, strings.Join(terms, " "), limit)
 	}
-	query := ""
+	var scoped []string
 	for _, term := range terms {
-		query += ` "` + n.scope + "_" + strings.ReplaceAll(term, `"`, `""`) + `"`
+		scoped = append(scoped, n.scope+"_"+term)
 	}
+	query := quoteTerms(scoped, " ")
 	return all(ctx, n.store, column[int64], `SELECT rowid FROM notes_search WHERE notes_search MATCH ? ORDER BY rowid DESC LIMIT ?`, query, limit)
 }
 

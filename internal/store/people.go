@@ -93,7 +93,7 @@ func (s *Store) Block(ctx context.Context, identities []Identity) error {
 }
 
 func (t *tx) endBlockedPairings() {
-	t.exec(`DELETE FROM pairings WHERE identity IN (SELECT identity FROM identities JOIN blocks USING (person))`)
+	t.exec(`DELETE FROM pairings WHERE identity IN ` + blockedIdentities)
 }
 
 // Unblock lifts a person's block, or returns ErrNotFound.

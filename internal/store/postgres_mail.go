@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/parley/parley/internal/base/notice"
 	"github.com/parley/parley/internal/transport/outbound"
 )
 
@@ -160,12 +161,7 @@ func (s *Store) CatchUp(ctx context.Context) {
 	}
 }
 
-func (b *mailbox) wake() {
-	select {
-	case b.woken <- struct{}{}:
-	default:
-	}
-}
+func (b *mailbox) wake() { notice.Ring(b.woken) }
 
 func (b *mailbox) run(deliver func(Mail)) {
 	for {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/parley/parley/internal/base/notice"
 	"github.com/parley/parley/toolcenter"
 )
 
@@ -38,12 +39,7 @@ func (s *Service) KeepAlive(ctx context.Context, scheduled func(context.Context)
 	}
 }
 
-func (s *Service) wakeKeepAlive() {
-	select {
-	case s.newGrant <- struct{}{}:
-	default:
-	}
-}
+func (s *Service) wakeKeepAlive() { notice.Ring(s.newGrant) }
 
 // renewAgeing returns how long to wait, so that each grant has several tries in the second half of its life.
 func (s *Service) renewAgeing(ctx context.Context, scheduled func(context.Context) ([]toolcenter.Caller, error)) (time.Duration, error) {

@@ -12,6 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/parley/parley/internal/base/notice"
 	"github.com/parley/parley/internal/base/version"
 	"github.com/parley/parley/internal/config"
 	"github.com/parley/parley/internal/transport/outbound"
@@ -139,10 +140,7 @@ func (c *connection) start(transport mcp.Transport, revision string) (err error)
 		ElicitationHandler:          c.elicit,
 		ProgressNotificationHandler: c.progress,
 		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) {
-			select {
-			case c.changed <- struct{}{}:
-			default:
-			}
+			notice.Ring(c.changed)
 		},
 	})
 	session, err := client.Connect(c.ctx, transport, &mcp.ClientSessionOptions{ProtocolVersion: revision})

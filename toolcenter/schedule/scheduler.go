@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/parley/parley/internal/base/notice"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/internal/cluster"
@@ -84,12 +85,7 @@ func New(o Options) *Scheduler {
 	return s
 }
 
-func (s *Scheduler) wake() {
-	select {
-	case s.changed <- struct{}{}:
-	default:
-	}
-}
+func (s *Scheduler) wake() { notice.Ring(s.changed) }
 
 // lock orders changes to jobs.
 func (s *Scheduler) lock(ctx context.Context) (unlock func(), err error) {

@@ -9,6 +9,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/parley/parley/agent/model"
+	"github.com/parley/parley/internal/base/cache"
 	"github.com/parley/parley/internal/base/text"
 	"github.com/parley/parley/toolcenter"
 )
@@ -146,10 +147,7 @@ type frameKey struct {
 }
 
 // NewFrames returns an empty cache.
-func NewFrames() Frames {
-	cache, _ := lru.New[frameKey, *Frame](cachedFrames) // only a size below one fails
-	return Frames{cache}
-}
+func NewFrames() Frames { return Frames{cache.New[frameKey, *Frame](cachedFrames)} }
 
 // Get is [NewFrame] through the cache. A tool that changes must have a new address.
 func (fs Frames) Get(persona Persona, box Toolbox) *Frame {

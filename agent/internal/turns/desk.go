@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/parley/parley/internal/base/notice"
 	"github.com/parley/parley/internal/base/words"
 	"github.com/parley/parley/toolcenter"
 )
@@ -82,10 +83,7 @@ func (d *Desk) passOverLocked(q *Question, c toolcenter.Caller) {
 		d.shareLocked(Change{ID: q.ID, At: place, Step: passed})
 		return
 	}
-	select {
-	case q.passedOver <- struct{}{}:
-	default:
-	}
+	notice.Ring(q.passedOver)
 }
 
 // OptionOr returns the option that a number stands for, or else what was said.
@@ -111,10 +109,7 @@ type Desk struct {
 
 func (d *Desk) announceLocked() {
 	for _, w := range d.watchers {
-		select {
-		case w <- struct{}{}:
-		default:
-		}
+		notice.Ring(w)
 	}
 }
 

@@ -55,10 +55,7 @@ func (l *Listener) add(topic string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.pending[topic] = true
-	select {
-	case l.ready <- struct{}{}:
-	default:
-	}
+	Ring(l.ready)
 }
 
 // Ready signals that there may be topics to take.
@@ -78,4 +75,12 @@ func (l *Listener) Close() {
 	l.board.mu.Lock()
 	defer l.board.mu.Unlock()
 	l.board.listeners = slices.DeleteFunc(l.board.listeners, func(other *Listener) bool { return other == l })
+}
+
+// Ring signals on a channel that has room for one, unless a signal is waiting there already.
+func Ring(bell chan<- struct{}) {
+	select {
+	case bell <- struct{}{}:
+	default:
+	}
 }

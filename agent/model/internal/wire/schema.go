@@ -17,6 +17,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/parley/parley/agent/model"
+	"github.com/parley/parley/internal/base/cache"
 	"github.com/parley/parley/internal/base/text"
 )
 
@@ -46,8 +47,8 @@ type Schemas struct {
 }
 
 func (s *Schemas) open() {
-	s.adapted, _ = lru.New[string, json.RawMessage](maxCached) // only a size below one fails
-	s.lists, _ = lru.New[uint64, json.RawMessage](maxCachedLists)
+	s.adapted = cache.New[string, json.RawMessage](maxCached)
+	s.lists = cache.New[uint64, json.RawMessage](maxCachedLists)
 }
 
 // Adapt returns the tools with adapted schemas. One that cannot be adapted is
