@@ -178,6 +178,10 @@ func TestSlackCommands(t *testing.T) {
 	equal(s.world, "the thread", s.threadOf("Assistant"), "")
 	s.fake.Command(slackID(aMember), slackID(theGroup), "what is 1 &lt; 2?")
 	s.see(theGroup, "echo: what is 1 < 2?")
+	for _, sentence := range []string{"Help me write this", "new ideas for lunch"} {
+		s.fake.Command(slackID(aMember), slackChannel(aMember), sentence)
+		s.see(aMember, "echo: "+sentence)
+	}
 	equal(s.world, "not a command", s.exchange(utterance{text: "!important"}).text, "echo: !important")
 
 	defer s.hold()()

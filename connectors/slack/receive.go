@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -141,10 +142,16 @@ func (s *session) takeCommand(ctx context.Context, c slashCommand) (stored func(
 	switch command := "/" + strings.TrimLeft(in.Text, "/!"); {
 	case in.Text == "":
 		in.Text = "/help"
-	case s.bot.IsCommand(command):
+	case s.bot.IsCommand(command) && !isSentence(in.Text):
 		in.Text = command
 	}
 	return s.bot.Accept(ctx, in)
+}
+
+// isSentence reports whether words follow the name of a command that takes none, as in "new ideas for lunch".
+func isSentence(typed string) bool {
+	words := strings.Fields(strings.ToLower(typed))
+	return len(words) > 1 && slices.Contains([]string{"help", "start", "new", "undo", "status", "tools", "usage", "compact"}, words[0])
 }
 
 // commandID starts the id of a slash command, which is no message in the chat.
