@@ -54,7 +54,7 @@ var (
 	// callMarkup starts the tool calls of a model whose server failed to parse them.
 	callMarkup = regexp.MustCompile(`<?\s*` + dsmlTag + `(\w*calls|invoke)|<[｜|]tool[▁_]calls?[▁_](section_)?begin[｜|]>|\[TOOL_CALLS\]\s*[\[\w]|` +
 		`(?m:^) *<(\w+:)?(tool_call|function_calls)>\s*([{<]|[\w.-]+\s*<arg_key>)`)
-	// callMarkupBegun is enough of it to hold a preview back.
+	// callMarkupBegun is enough of it to hold a preview back. [callSigns] must cover it.
 	callMarkupBegun = regexp.MustCompile(`<[｜|]|｜DSML|\[TOOL_|(?m:^) *<(\w+:)?(tool_c|function_c)`)
 
 	dsmlCall      = regexp.MustCompile(`(?s)` + dsmlTag + `invoke\s+name="([^"]+)"\s*>(.*?)</\s*` + dsmlTag + `invoke>`)
