@@ -72,6 +72,8 @@ func apart(code string) string {
 	return code
 }
 
+var linkEscaper = strings.NewReplacer("(", "%28", ")", "%29", " ", "%20", ">", "%3E")
+
 func renderSpan(s markdown.Span) string {
 	core := strings.TrimSpace(s.Text)
 	if core == "" {
@@ -85,7 +87,7 @@ func renderSpan(s markdown.Span) string {
 	case s.Style&markdown.Code != 0:
 		out = "`" + core + "`"
 	}
-	target := strings.NewReplacer("(", "%28", ")", "%29", " ", "%20", ">", "%3E").Replace(s.Link)
+	target := linkEscaper.Replace(s.Link)
 	switch {
 	case s.Link == "":
 	case s.Link == core && strings.HasPrefix(core, "http"):

@@ -1,6 +1,9 @@
 package discord
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestMarkdownIsWrittenInDiscordsDialect(t *testing.T) {
 	for source, want := range map[string]string{
@@ -19,5 +22,12 @@ func TestMarkdownIsWrittenInDiscordsDialect(t *testing.T) {
 		if parts := new(Platform).Split(source); len(parts) != 1 || parts[0].Rich != want {
 			t.Errorf("%q gives %q, want %q", source, parts, want)
 		}
+	}
+}
+
+func BenchmarkSplitLongTable(b *testing.B) {
+	source := "| Name | City | Note |\n|---|---|---|\n" + strings.Repeat("| Alice Smith | Paris | paid 12.50 on 2024-01-02 |\n", 2000)
+	for b.Loop() {
+		new(Platform).Split(source)
 	}
 }

@@ -76,3 +76,10 @@ func FuzzSplitKeepsTheText(f *testing.F) {
 		}
 	})
 }
+
+func BenchmarkSplitLongTable(b *testing.B) {
+	doc := Parse("| Name | City | Paid |\n|---|---|---|\n" + strings.Repeat("| [Alice](https://example.com) | Paris | 12.50 |\n", 2000))
+	for b.Loop() {
+		doc.Split(func(d Doc) bool { return len(d.Markdown()) <= 12_000 })
+	}
+}

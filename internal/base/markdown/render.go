@@ -177,12 +177,14 @@ func itemMarkdown(items []Block) string {
 	return indent + marker + strings.ReplaceAll(body, "\n", "\n"+indent+strings.Repeat(" ", len(marker)))
 }
 
+var cellEscaper = strings.NewReplacer("\n", " ", "|", `\|`)
+
 func (b Block) tableMarkdown() string {
 	var lines []string
 	for i, row := range b.Rows {
 		line := "|"
 		for _, cell := range row {
-			line += " " + strings.NewReplacer("\n", " ", "|", `\|`).Replace(inlineMarkdown(cell)) + " |"
+			line += " " + cellEscaper.Replace(inlineMarkdown(cell)) + " |"
 		}
 		lines = append(lines, line)
 		if i == 0 {
@@ -261,6 +263,8 @@ func linkAddresses(spans []Span) (out []Span) {
 // indentation is not shown, and after a blank line would start a code block.
 var indentation = regexp.MustCompile(`\n[ \t]+`)
 
+var linkEscaper = strings.NewReplacer("(", "%28", ")", "%29", "|", "%7C", `\`, "%5C", "`", "%60")
+
 func (s Span) markdown(line string) string {
 	core := strings.TrimFunc(line, decoration)
 	var out string
@@ -287,7 +291,7 @@ func (s Span) markdown(line string) string {
 		out = escapeMarkdown(line)
 	}
 	if s.Link != "" {
-		out = "[" + out + "](" + strings.NewReplacer("(", "%28", ")", "%29", "|", "%7C", `\`, "%5C", "`", "%60").Replace(s.Link) + ")"
+		out = "[" + out + "](" + linkEscaper.Replace(s.Link) + ")"
 	}
 	return out
 }
