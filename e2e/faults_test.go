@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -240,10 +241,13 @@ func TestFeishuReconnectsSoonWhateverItIsTold(t *testing.T) {
 	c.ask("one") // by now a pong has said to wait two minutes between tries
 	var tries atomic.Int32
 	w.feishu.Intercept(func(c feishutest.Call) *feishutest.Fault {
-		if strings.Contains(c.Path, "endpoint") && tries.Add(1) <= 2 {
-			return &feishutest.Fault{Code: 1, Message: "system busy"}
+		if !strings.Contains(c.Path, "endpoint") {
+			return nil
 		}
-		return nil
+		return map[int32]*feishutest.Fault{
+			1: {Code: 1000040343, Message: "internal error"},
+			2: {Status: http.StatusTooManyRequests, Code: 99991400, Message: "request trigger frequency limit"},
+		}[tries.Add(1)]
 	})
 	w.feishu.DropSockets()
 	equal(w, "answer", c.ask("two"), "echo: two")

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -27,7 +28,8 @@ const (
 
 	codeBusy           = 1
 	codeWrongBrand     = 1000040351
-	codeTooManySockets = "1000040350"
+	codeInternal       = 1000040343
+	codeTooManySockets = 1000040350
 )
 
 // A socketRefusal is a failure to connect that a quick retry would not mend.
@@ -45,6 +47,8 @@ func diagnose(err error) error {
 		return nil
 	case refused && refusal.code == codeWrongBrand:
 		return fmt.Errorf(`the app belongs to the other brand; set "domain" to "lark" or "feishu" (%w)`, err)
+	case refused && refusal.code == codeTooManySockets:
+		return fmt.Errorf("the app has all the long connections that Feishu allows; stop some of the other programs that use it (%w)", err)
 	case refused:
 		return fmt.Errorf("the long connection is refused; check that the app is a custom app with events set to long connection (%w)", err)
 	}
@@ -54,11 +58,14 @@ func diagnose(err error) error {
 // An endpoint is where one long connection may be opened.
 type endpoint struct {
 	URL          string
-	ClientConfig struct{ PingInterval int }
+	ClientConfig clientConfig
 }
 
-func (e endpoint) pingEvery() time.Duration {
-	seconds := e.ClientConfig.PingInterval
+// A clientConfig comes with an endpoint, and may come again with each pong.
+type clientConfig struct{ PingInterval int }
+
+func (c clientConfig) pingEvery() time.Duration {
+	seconds := c.PingInterval
 	if seconds <= 0 || seconds > maxPingSeconds {
 		seconds = maxPingSeconds
 	}
@@ -96,10 +103,11 @@ func (p *Platform) askEndpoint(ctx context.Context) (endpoint, error) {
 		Data endpoint
 	}
 	err = json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&reply)
+	passing := resp.StatusCode != http.StatusOK || reply.Code == codeBusy || reply.Code == codeInternal
 	switch {
 	case err != nil:
 		return endpoint{}, fmt.Errorf("the endpoint answered HTTP %d, and not in JSON", resp.StatusCode)
-	case reply.Code != 0 && reply.Code != codeBusy && resp.StatusCode < http.StatusInternalServerError:
+	case reply.Code == codeWrongBrand, reply.Code != 0 && !passing:
 		return endpoint{}, socketRefusal{reply.Code, reply.Msg}
 	case reply.Data.URL == "":
 		return endpoint{}, fmt.Errorf("the endpoint answered HTTP %d with no address (%d: %s)", resp.StatusCode, reply.Code, reply.Msg)
@@ -107,21 +115,36 @@ func (p *Platform) askEndpoint(ctx context.Context) (endpoint, error) {
 	return reply.Data, nil
 }
 
+// dial returns a connection that is closed when ctx ends.
 func (p *Platform) dial(ctx context.Context, e endpoint) (*websocket.Conn, error) {
 	dialer := websocket.Dialer{Proxy: outbound.Transport(p.config.Proxy).Proxy, HandshakeTimeout: connectTimeout}
+	dialer.NetDialContext = func(dialling context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(dialling, network, address)
+		if err == nil {
+			context.AfterFunc(ctx, func() { _ = conn.Close() }) // it may have dropped already
+		}
+		return conn, err
+	}
 	conn, resp, err := dialer.DialContext(ctx, e.URL, nil)
 	if resp == nil {
 		return conn, err
 	}
 	defer resp.Body.Close()
-	if err == nil {
-		return conn, nil
+	if err != nil {
+		return nil, handshakeError(resp)
 	}
+	return conn, nil
+}
+
+func handshakeError(resp *http.Response) error {
 	status, _ := strconv.Atoi(resp.Header.Get("Handshake-Status")) // a proxy's answer has none
 	status = cmp.Or(status, resp.StatusCode)
-	message := cmp.Or(resp.Header.Get("Handshake-Msg"), resp.Status)
-	if status == http.StatusForbidden || resp.Header.Get("Handshake-Autherrcode") == codeTooManySockets {
-		return nil, socketRefusal{status, message}
+	message := cmp.Or(resp.Header.Get("Handshake-Msg"), http.StatusText(resp.StatusCode))
+	switch {
+	case resp.Header.Get("Handshake-Autherrcode") == strconv.Itoa(codeTooManySockets):
+		return socketRefusal{codeTooManySockets, message}
+	case status == http.StatusForbidden:
+		return socketRefusal{status, message}
 	}
-	return nil, fmt.Errorf("the handshake was answered with %d: %s", status, message)
+	return fmt.Errorf("the handshake was answered with %d: %s", status, message)
 }

@@ -2,7 +2,6 @@ package feishu
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"math/rand/v2"
 	"net/http"
@@ -11,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	larkws "github.com/larksuite/oapi-sdk-go/v3/ws"
 )
@@ -88,18 +89,31 @@ func TestPieces(t *testing.T) {
 	}
 }
 
+func TestAPongSetsTheIntervalOfPings(t *testing.T) {
+	for pong, want := range map[string]int{`{"PingInterval":3}`: 3, `{"PingInterval":120}`: maxPingSeconds, `{"PingInterval":0}`: 10, "": 10} {
+		synctest.Test(t, func(t *testing.T) {
+			s := &socket{pingEvery: 10 * time.Second, pings: time.NewTicker(10 * time.Second)}
+			began := time.Now()
+			s.takeConfig([]byte(pong))
+			if next := (<-s.pings.C).Sub(began); next != time.Duration(want)*time.Second || s.pingEvery != next {
+				t.Errorf("after %q the next ping came in %v, and is expected every %v", pong, next, s.pingEvery)
+			}
+		})
+	}
+}
+
 func TestAFailedHandshakeIsClassedAsTheSDKDoes(t *testing.T) {
 	for _, c := range []struct {
 		status, authCode string
 		refused          bool
-	}{{"403", "", true}, {"514", codeTooManySockets, true}, {"514", "1000040344", false}, {"", "", false}} {
+	}{{"403", "", true}, {"514", "1000040350", true}, {"514", "1000040344", false}, {"", "", false}} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set(larkws.HeaderHandshakeStatus, c.status)
 			w.Header().Set(larkws.HeaderHandshakeAuthErrCode, c.authCode)
 			w.Header().Set(larkws.HeaderHandshakeMsg, "its reason")
 			w.WriteHeader(http.StatusBadGateway)
 		}))
-		_, err := new(Platform).dial(context.Background(), endpoint{URL: "ws" + strings.TrimPrefix(server.URL, "http") + "/ws?ticket=secret"})
+		_, err := new(Platform).dial(t.Context(), endpoint{URL: "ws" + strings.TrimPrefix(server.URL, "http") + "/ws?ticket=secret"})
 		server.Close()
 		if said := diagnose(err).Error(); errors.As(err, new(socketRefusal)) != c.refused || !strings.Contains(said, "its reason") || strings.Contains(said, "secret") {
 			t.Errorf("%+v: %s", c, said)

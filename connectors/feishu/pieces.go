@@ -11,7 +11,7 @@ import (
 
 const (
 	maxPieces        = 1024
-	maxPartialEvents = 16
+	maxPartialEvents = 128
 )
 
 // pieces holds the events that come in several frames, by their ids, until they are whole.

@@ -27,27 +27,21 @@ const (
 	pongGrace     = 5 * time.Second
 )
 
-var errDropped = errors.New("the long connection dropped")
-
 // connect keeps a long connection open, until Feishu refuses one or ctx ends.
 func (p *Platform) connect(ctx context.Context, bot *connectors.Bot, health func(error)) error {
 	var events errgroup.Group
 	events.SetLimit(maxOpenEvents)
 	defer func() { _ = events.Wait() }() // each tells Feishu of its own failure
 	for range outbound.Tries(ctx, 500*time.Millisecond, 5*time.Second) {
-		s, err := p.open(ctx)
-		if ctx.Err() == nil && errors.As(err, new(socketRefusal)) {
+		s := &socket{platform: p, bot: bot, events: &events}
+		err := s.hold(ctx, func() { health(nil) })
+		if ctx.Err() != nil {
+			break
+		}
+		if errors.As(err, new(socketRefusal)) {
 			return diagnose(err)
 		}
-		problem := diagnose(err)
-		if err == nil {
-			health(nil)
-			s.listen(ctx, bot, &events)
-			problem = errDropped
-		}
-		if ctx.Err() == nil {
-			health(problem)
-		}
+		health(diagnose(err))
 	}
 	return ctx.Err()
 }
@@ -55,67 +49,89 @@ func (p *Platform) connect(ctx context.Context, bot *connectors.Bot, health func
 // A socket is one long connection.
 type socket struct {
 	platform *Platform
-	endpoint endpoint
-	conn     *websocket.Conn
-	writing  sync.Mutex
+	bot      *connectors.Bot
+	// events are being handled, and may outlast the connection.
+	events  *errgroup.Group
+	conn    *websocket.Conn
+	writing sync.Mutex
+	pings   *time.Ticker
+	// pingEvery is the interval of pings. Only the reader uses it.
+	pingEvery time.Duration
 }
 
-func (p *Platform) open(ctx context.Context) (*socket, error) {
-	e, err := p.askEndpoint(ctx)
+// hold opens the connection, and returns why it has ended.
+func (s *socket) hold(ctx context.Context, opened func()) error {
+	e, err := s.platform.askEndpoint(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	conn, err := p.dial(ctx, e)
-	if err != nil {
-		return nil, err
-	}
-	conn.SetReadLimit(maxEventBytes)
-	return &socket{platform: p, endpoint: e, conn: conn}, nil
-}
-
-// listen starts the handling of each event, in order, until the connection ends or is silent for two pings.
-func (s *socket) listen(ctx context.Context, bot *connectors.Bot, events *errgroup.Group) {
 	var pinging sync.WaitGroup
 	defer pinging.Wait()
 	open, hangUp := context.WithCancel(ctx)
 	defer hangUp()
-	context.AfterFunc(open, func() { _ = s.conn.Close() }) // it may have dropped already
-	pinging.Go(func() { s.ping(open) })
+	s.conn, err = s.platform.dial(open, e)
+	if err != nil {
+		return err
+	}
+	s.conn.SetReadLimit(maxEventBytes)
+	s.pingEvery = e.ClientConfig.pingEvery()
+	s.pings = time.NewTicker(s.pingEvery)
+	pinging.Go(func() { s.ping(open, e.service()) })
+	opened()
+	return s.listen(ctx)
+}
 
+// listen takes frames until the connection ends, or is silent for two pings.
+func (s *socket) listen(ctx context.Context) error {
 	partial := newPieces()
 	for {
-		_ = s.conn.SetReadDeadline(time.Now().Add(2*s.endpoint.pingEvery() + pongGrace)) // the read fails too if this does
+		_ = s.conn.SetReadDeadline(time.Now().Add(2*s.pingEvery + pongGrace)) // the read fails too if this does
 		_, data, err := s.conn.ReadMessage()
 		if err != nil {
-			return
+			return err
 		}
 		f, err := decodeFrame(data)
-		if err != nil {
-			bot.Logger().Warn("a frame of the long connection could not be read", "err", err)
+		switch kind := f.header("type"); {
+		case err != nil:
+			s.bot.Logger().Warn("a frame of the long connection could not be read", "err", err)
+		case f.method == controlFrame && kind == "pong":
+			s.takeConfig(f.payload)
+		case f.method == dataFrame && kind == "event":
+			event, whole := partial.join(f)
+			if whole {
+				s.start(ctx, f, event)
+			}
 		}
-		if f.method != dataFrame || f.header("type") != "event" {
-			continue
-		}
-		event, whole := partial.join(f)
-		if !whole {
-			continue
-		}
-		inLine := make(chan struct{})
-		events.Go(func() error {
-			s.answer(ctx, bot, f, event, sync.OnceFunc(func() { close(inLine) }))
-			return nil
-		})
-		<-inLine
 	}
 }
 
-func (s *socket) ping(ctx context.Context) {
+func (s *socket) takeConfig(pong []byte) {
+	var config clientConfig
+	if json.Unmarshal(pong, &config) == nil && config.PingInterval > 0 {
+		s.pingEvery = config.pingEvery()
+		s.pings.Reset(s.pingEvery)
+	}
+}
+
+func (s *socket) ping(ctx context.Context, service uint64) {
 	for {
-		s.send(frame{method: controlFrame, service: s.endpoint.service(), headers: []header{{"type", "ping"}}})
-		if !outbound.Sleep(ctx, s.endpoint.pingEvery()) {
+		s.send(frame{method: controlFrame, service: service, headers: []header{{"type", "ping"}}})
+		select {
+		case <-s.pings.C:
+		case <-ctx.Done():
 			return
 		}
 	}
+}
+
+// start returns once the event has its place among the others, so that they keep their order.
+func (s *socket) start(ctx context.Context, f frame, event []byte) {
+	inLine := make(chan struct{})
+	s.events.Go(func() error {
+		s.answer(ctx, f, event, sync.OnceFunc(func() { close(inLine) }))
+		return nil
+	})
+	<-inLine
 }
 
 // An acknowledgement goes back in its event's frame. Feishu sends the event again unless the code is 200.
@@ -126,17 +142,15 @@ type acknowledgement struct {
 }
 
 // answer handles the event that a frame completes.
-func (s *socket) answer(ctx context.Context, bot *connectors.Bot, f frame, event []byte, inLine func()) {
+func (s *socket) answer(ctx context.Context, f frame, event []byte, inLine func()) {
 	defer inLine()
 	defer func() {
 		if p := recover(); p != nil {
-			bot.Logger().Error("handling an event panicked", "panic", p, "stack", string(debug.Stack()))
+			s.bot.Logger().Error("handling an event panicked", "panic", p, "stack", string(debug.Stack()))
 		}
 	}()
 	started := time.Now()
-	var e envelope
-	_ = json.Unmarshal(event, &e) // one that cannot be read is of no type that we take
-	reply, err := s.platform.handle(ctx, bot, e.Header.Type, event, inLine)
+	reply, err := s.handle(ctx, event, inLine)
 	inLine()
 	ack := acknowledgement{Code: http.StatusOK}
 	if err != nil {
@@ -147,6 +161,19 @@ func (s *socket) answer(ctx context.Context, bot *connectors.Bot, f frame, event
 	f.headers = append(f.headers, header{"biz_rt", strconv.FormatInt(time.Since(started).Milliseconds(), 10)})
 	f.payload = []byte(text.JSON(ack))
 	s.send(f)
+}
+
+func (s *socket) handle(ctx context.Context, event []byte, inLine func()) (reply string, err error) {
+	var e struct {
+		Header struct {
+			Type string `json:"event_type"`
+		}
+	}
+	if err := json.Unmarshal(event, &e); err != nil {
+		s.bot.Logger().Warn("an event could not be read, so Feishu will send it again", "err", err)
+		return "", err
+	}
+	return s.platform.handle(ctx, s.bot, e.Header.Type, event, inLine)
 }
 
 // send ends a connection that cannot be written to.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"maps"
 	"strings"
 
 	"github.com/parley/parley/agent/model"
@@ -68,9 +67,13 @@ type partialDetail struct {
 
 func (d partialDetail) add(piece detail) {
 	for key, value := range piece {
-		if key == "text" || key == "summary" {
+		grows := key == "text" || key == "summary"
+		switch {
+		case grows && d.texts[key] == nil:
+			d.texts[key] = []byte(unquote(d.fields[key]) + unquote(value))
+		case grows:
 			d.texts[key] = append(d.texts[key], unquote(value)...)
-		} else if unquote(value) != "" {
+		case unquote(value) != "":
 			d.fields[key] = value
 		}
 	}
@@ -78,9 +81,7 @@ func (d partialDetail) add(piece detail) {
 
 func (d partialDetail) whole() json.RawMessage {
 	for key, text := range d.texts {
-		if len(text) > 0 {
-			d.fields[key] = raw(string(text))
-		}
+		d.fields[key] = raw(string(text))
 	}
 	return raw(d.fields)
 }
@@ -183,10 +184,11 @@ func (r *reply) addDetail(piece detail) {
 		last = r.details[len(r.details)-1].fields
 	}
 	goesOn := last != nil && piece["data"] == nil && bytes.Equal(last["type"], piece["type"]) && bytes.Equal(last["index"], piece["index"])
-	if !goesOn {
-		r.details = append(r.details, partialDetail{maps.Clone(piece), map[string][]byte{}})
+	if goesOn {
+		r.details[len(r.details)-1].add(piece)
+	} else {
+		r.details = append(r.details, partialDetail{piece, map[string][]byte{}})
 	}
-	r.details[len(r.details)-1].add(piece)
 }
 
 // unquote returns a JSON string's text, "" for null, and any other value as written.

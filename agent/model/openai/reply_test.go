@@ -5,6 +5,19 @@ import (
 	"testing"
 )
 
+func TestReasoningItemsAreJoinedAndOtherwiseLeftAsTheyCame(t *testing.T) {
+	var r reply
+	for _, item := range []string{`{"type":"t","text":"a"}`, `{"type":"t","text":"b"}`, `{"type":"t","text":"c","signature":"s"}`, `{"type":"u","summary":[1]}`} {
+		if err := r.add([]byte(`{"choices":[{"delta":{"reasoning_details":[` + item + `]},"finish_reason":"stop"}]}`)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	const want = `{"reasoning_details":[{"signature":"s","text":"abc","type":"t"},{"summary":[1],"type":"u"}]}`
+	if resp, err := r.response(); err != nil || string(resp.Content[0].Opaque) != want {
+		t.Errorf("got %+v, %v", resp, err)
+	}
+}
+
 // BenchmarkLongReply gathers 48 KB in pieces of four bytes, as models send them.
 func BenchmarkLongReply(b *testing.B) {
 	for _, c := range []struct{ name, first, piece string }{

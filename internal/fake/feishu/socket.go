@@ -43,7 +43,7 @@ type event struct {
 	reply  chan []byte
 }
 
-// SetPingSeconds sets the interval that new connections are told.
+// SetPingSeconds sets the interval that new connections and pongs tell.
 func (s *Server) SetPingSeconds(n int) { s.locked(func() { s.pingSeconds = n }) }
 
 // SetPieceBytes has longer events sent in several frames, the last piece first.
