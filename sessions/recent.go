@@ -10,8 +10,8 @@ import (
 
 const (
 	// These count bytes of a file, which take several times as many in memory.
-	recentBytes    = 8 << 20
-	maxRecentBytes = recentBytes / 16
+	recentBytes    = 2 << 20
+	maxRecentBytes = recentBytes / 4
 	maxRecentLogs  = 2048
 )
 
