@@ -101,9 +101,10 @@ func decodeFields(data []byte) (fields, error) {
 			return fields{}, protowire.ParseError(size)
 		}
 		_, _, tagSize := protowire.ConsumeTag(data)
-		if kind == protowire.VarintType {
+		switch kind {
+		case protowire.VarintType:
 			m.numbers[number], _ = protowire.ConsumeVarint(data[tagSize:])
-		} else if kind == protowire.BytesType {
+		case protowire.BytesType:
 			value, _ := protowire.ConsumeBytes(data[tagSize:])
 			m.strings[number] = append(m.strings[number], value)
 		}
