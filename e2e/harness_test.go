@@ -259,7 +259,12 @@ func (w *world) must(err error) {
 
 func (w *world) eventually(what string, done func() bool) {
 	w.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(10 * time.Millisecond) {
+	w.poll(10*time.Millisecond, what, done)
+}
+
+func (w *world) poll(pause time.Duration, what string, done func() bool) {
+	w.Helper()
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(pause) {
 		if time.Now().After(deadline) {
 			w.Fatalf("gave up waiting for %s", what)
 		}

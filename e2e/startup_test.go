@@ -10,6 +10,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	feishutest "github.com/parley/parley/internal/fake/feishu"
 	modeltest "github.com/parley/parley/internal/fake/model"
@@ -92,18 +93,24 @@ func TestDrainIsBounded(t *testing.T) {
 	w.telegramChat(tgMember).await("echo: slow")
 }
 
+// The second signal races the handling of the first, so it follows as closely as it can, several times over.
 func TestSecondSignalStopsAtOnce(t *testing.T) {
-	w := newWorld(t)
-	w.agent["limits"] = obj{"drainSeconds": 3600}
-	release := w.hold()
-	w.start().telegramChat(tgMember).say("slow")
-	w.awaitRequests(1)
-	w.must(w.process.Process.Signal(syscall.SIGTERM))
-	w.awaitLog("connector stopped")
-	w.must(w.process.Process.Signal(syscall.SIGTERM))
-	w.awaitExit()
-	release()
-	w.start().telegramChat(tgMember).await("echo: slow")
+	t.Parallel()
+	for round := range 6 {
+		t.Run(fmt.Sprint(round), func(t *testing.T) {
+			w := newWorld(t)
+			w.agent["limits"] = obj{"drainSeconds": 3600}
+			release := w.hold()
+			w.start().telegramChat(tgMember).say("slow")
+			w.awaitRequests(1)
+			w.must(w.process.Process.Signal(syscall.SIGTERM))
+			w.poll(20*time.Microsecond, "the stop to begin", func() bool { return strings.Contains(w.log.String(), "a second signal stops at once") })
+			w.must(w.process.Process.Signal(syscall.SIGTERM))
+			w.awaitExit()
+			release()
+			w.start().telegramChat(tgMember).await("echo: slow")
+		})
+	}
 }
 
 func TestCommandsShareADirectoryWithNoServer(t *testing.T) {

@@ -23,14 +23,25 @@ import (
 var errReported = errors.New("failed")
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // so that a second signal ends the process at once
-	if err := rootCommand().ExecuteContext(ctx); err != nil {
+	err := rootCommand().ExecuteContext(untilSignal())
+	if err != nil {
 		if !errors.Is(err, errReported) && !errors.Is(err, context.Canceled) {
 			fmt.Fprintln(os.Stderr, "parley:", err)
 		}
 		os.Exit(1)
 	}
+}
+
+// untilSignal returns a context that the first signal ends. Signals are given back to the system before
+// that, so a second one ends the process however soon it follows the first sign of stopping.
+func untilSignal() context.Context {
+	signalled, stopCatching := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, cancel := context.WithCancelCause(context.Background())
+	context.AfterFunc(signalled, func() {
+		stopCatching()
+		cancel(context.Cause(signalled))
+	})
+	return ctx
 }
 
 // cli holds the flags that every command has.
