@@ -1,5 +1,6 @@
 // An element with data-live is fetched again, from its data-src or the page, when one of its topics changes.
-const pace = 1000; // between two fetches of anything but a streaming answer
+const pace = 1000; // milliseconds between two fetches of anything but a streaming answer
+const drawnPerMillisecond = 50; // characters of a streaming answer
 const stale = new Set();
 const busy = new Set();
 
@@ -36,13 +37,20 @@ async function fetchAgain(region) {
   document.dispatchEvent(new Event("morphed"));
 }
 
+// A streaming answer is drawn whole each time, so a longer one is drawn less often, and the work per second stays level.
+function pauseAfter(region) {
+  if (!("fast" in region.dataset)) return pace;
+  const length = document.getElementById("unfinished")?.textContent.length ?? 0;
+  return Math.min(pace, length / drawnPerMillisecond);
+}
+
 // A tab that is out of sight waits until it is seen.
 async function catchUp(region) {
   if (busy.has(region)) return;
   busy.add(region);
   while (!document.hidden && stale.delete(region)) {
     await fetchAgain(region).catch(() => {}); // the stream's return brings another try
-    if (!("fast" in region.dataset)) await new Promise((resolve) => setTimeout(resolve, pace));
+    await new Promise((resolve) => setTimeout(resolve, pauseAfter(region)));
   }
   busy.delete(region);
 }
