@@ -275,15 +275,15 @@ func TestAccessRulesThatMatchNothingAreReported(t *testing.T) {
 	w.write("config/tools.json", obj{"sandbox": obj{"mode": "none"}, "policy": []obj{
 		{"tools": []string{"wirte_file", "mcp_github__*", "feishu_nothing"}, "decision": "deny"},
 		{"tools": "shell", "people": []string{"p_0123456789abcdef", "telegram:-5", "feishu:cli_other:ou_x", "slack:1"}, "decision": "deny"},
-		{"tools": []string{"web_*", "mcp_*", "web_search"}, "people": "telegram:555", "decision": "confirm"},
-		{"tools": "web_fetch", "people": 555, "roles": "member", "decision": "deny"},
+		{"tools": []string{"web_*", "mcp_*", "web_search"}, "people": "telegram:555000111", "decision": "confirm"},
+		{"tools": "web_fetch", "people": 555000111, "roles": "member", "decision": "deny"},
 	}})
 	w.start()
 	doctor, _, _ := w.try("", "doctor")
 	for _, report := range []string{w.run("status"), doctor} {
 		w.contains(report, `rule 1: "wirte_file" matches no tool; did you mean "write_file"?`, "mcp_github__*", "feishu_nothing", "no person has that id",
 			"telegram:-5", "cli_other", "slack:1", "rule 4 is never reached", "@ann", "already stands for telegram:2", `no token is named "gone"`)
-		w.lacks(report, "rule 3:", "555")
+		w.lacks(report, "rule 3:", "555000111")
 	}
 	w.token("gone", "member")
 	w.lacks(w.run("status"), "gone")

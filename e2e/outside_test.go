@@ -82,7 +82,7 @@ func TestSendLandsWhereTheNextMessageDoes(t *testing.T) {
 			equal(p.world, "whose words", last.Role, "user")
 			p.contains(last.Text, "from outside, by parley send", alert)
 			if i > 1 {
-				p.lacks(string(p.lastRequest().Body), fmt.Sprint("db", i-1))
+				p.lacks(string(p.lastRequest().Body), fmt.Sprint("on db", i-1))
 			}
 		}
 	})

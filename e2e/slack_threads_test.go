@@ -121,7 +121,7 @@ func TestSlackThreadsShareTheirChannelsNotesAndSchedules(t *testing.T) {
 	s.contains(inANewThread("/memory"), "we ship on Friday")
 
 	s.tell(aMember, otherChannel, `schedule {"action":"list"}`)
-	s.lacks(s.lastBody(), "Friday", "stand up")
+	s.lacks(s.lastBody(), "we ship", "stand up")
 }
 
 func TestSlackRepeatsAreOneTurn(t *testing.T) {
