@@ -95,7 +95,8 @@ func TestAWorkspaceKeepsToItsLimit(t *testing.T) {
 	w.contains(write("a", 60_000), "Wrote")
 	w.contains(write("b", 60_000), "limits.workspaceBytes")
 	w.contains(write("a", 90_000), "Wrote")
-	w.contains(shell("rm a; head -c 50000000 /dev/zero >big; wc -c <big"), "100352", "limits.workspaceBytes")
+	// The sleep lets the workspace be measured while the file is at its cap.
+	w.contains(shell("rm a; head -c 50000000 /dev/zero >big; sleep 0.5; wc -c <big"), "100352", "limits.workspaceBytes")
 	for _, growth := range []string{"cp big copy", "head -c 9000 big >part", "echo more >>part"} {
 		w.contains(shell(growth), "limits.workspaceBytes", "can read and delete")
 	}

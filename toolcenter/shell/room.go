@@ -12,8 +12,12 @@ import (
 	"github.com/parley/parley/toolcenter/workspace"
 )
 
-// watchEvery is how often a running command's workspace is measured.
-const watchEvery = 200 * time.Millisecond
+const (
+	// watchEvery is how often a running command's workspace is measured.
+	watchEvery = 200 * time.Millisecond
+	// block is ulimit's unit, to which a file's cap is rounded up.
+	block = 512
+)
 
 // bound holds a command to the workspace's limit, if there is one. No sandbox
 // has a quota, so one file's size is capped, and the returned context ends
@@ -28,11 +32,13 @@ func (o Options) bound(ctx context.Context, conversation, line string) (_ contex
 	if runtime.GOOS != "windows" {
 		line = fmt.Sprintf("ulimit -f %d; %s", fileBlocks(limit, before), line)
 	}
+	ceiling := max(limit+block, before.Bytes) // a file that stops at its cap does not end the command
 	ctx, cancel := context.WithCancelCause(ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {
 		for outbound.Sleep(ctx, watchEvery) {
-			if now, _ := o.Workspaces.Size(conversation); now.Bytes > max(limit, before.Bytes) {
+			now, _ := o.Workspaces.Size(conversation)
+			if now.Bytes > ceiling {
 				cancel(o.Workspaces.Full())
 			}
 		}
@@ -43,9 +49,8 @@ func (o Options) bound(ctx context.Context, conversation, line string) (_ contex
 	}
 }
 
-// fileBlocks is the size that one file may reach, in ulimit's unit.
+// fileBlocks is the size that one file may reach, in blocks.
 func fileBlocks(limit int64, held workspace.Tally) int64 {
-	const block = 512
 	if held.Bytes >= limit {
 		return 0
 	}
